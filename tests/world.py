@@ -1,0 +1,325 @@
+"""A throw-away machine with Hermes and CC Switch databases, and the truth about what was spent.
+
+`Hermes` writes state.db as Hermes 0.19.0 does. `Dashboard` models CC Switch's tables, rollup and cost
+backfill. `Machine` holds both under a private home and runs the product there. Python 3.8+, any OS.
+"""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from collections import Counter, namedtuple
+from contextlib import closing, contextmanager
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+if str(PROJECT) not in sys.path:
+    sys.path.insert(0, str(PROJECT))
+
+DAY = 86400
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+COUNTERS = ("api_call_count", *TOKENS, "reasoning_tokens", "estimated_cost_usd", "actual_cost_usd")
+ROUTE = ("model", "billing_provider", "billing_base_url", "billing_mode")
+OURS = "app_type = 'hermes' AND provider_id = '_hermes_session'"
+SECRET = "never-leaves-hermes"
+MILLION = (1_000_000, 0, 0, 0)
+# Made-up dollars per million input, output, cache read and cache write tokens.
+PRICES = {
+    "glm-5.2": (1.5, 4, 0.25, 0),
+    "gpt-5": (1.25, 10, 0.125, 0),
+    "gpt-5.5": (5, 30, 0.5, 0),
+    "claude-sonnet-4-5-20250929": (3, 15, 0.3, 3.75),
+    "deepseek-v4-flash": (0.2, 0.4, 0.01, 0),
+}
+
+Call = namedtuple("Call", "at model tokens cost")
+Totals = namedtuple("Totals", "requests input output cache_read cache_write cost")
+
+
+def noon(days_ago):
+    return datetime.combine(date.today() - timedelta(days_ago), datetime.min.time()).timestamp() + 12 * 3600
+
+
+def price(model, tokens):
+    return sum(count * rate for count, rate in zip(tokens, PRICES[model])) / 1e6
+
+
+def columns(names, kind):
+    return ", ".join(f"{name} {kind}" for name in names)
+
+
+def marks(count):
+    return ", ".join("?" * count)
+
+
+class Database:
+    def __init__(self, path):
+        self.path = Path(path)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def open(self):
+        with closing(sqlite3.connect(str(self.path), timeout=20)) as db:
+            db.execute("PRAGMA synchronous = OFF")
+            with db:
+                yield db
+
+    def sql(self, statement, *values):
+        with self.open() as db:
+            return db.execute(statement, values).fetchall()
+
+    def backup(self):
+        copy = sqlite3.connect(":memory:")
+        with self.open() as db:
+            db.backup(copy)
+        return copy
+
+    def restore(self, copy):
+        with self.open() as db:
+            copy.backup(db)
+
+    def fingerprint(self):
+        return self.path.read_bytes(), self.path.stat().st_mtime_ns
+
+
+class Hermes(Database):
+    """One profile. `shape` is current, no-task, sessions-only or usage-only."""
+
+    def __init__(self, path, truth, shape="current", journal="WAL"):
+        super().__init__(path)
+        self.truth, self.shape = truth, shape
+        if self.path.exists():
+            return
+        with self.open() as db:
+            db.execute(f"PRAGMA journal_mode = {journal}")
+            if shape != "usage-only":
+                db.executescript(f"""
+                    CREATE TABLE sessions (id TEXT PRIMARY KEY, source TEXT NOT NULL, session_key TEXT, model TEXT,
+                        system_prompt TEXT, parent_session_id TEXT, started_at REAL NOT NULL, ended_at REAL,
+                        {columns(("message_count", "tool_call_count", *COUNTERS[:6]), "INTEGER DEFAULT 0")},
+                        {columns(COUNTERS[6:], "REAL")}, {columns((*ROUTE[1:], "cost_status", "title", "cwd"), "TEXT")});
+                    CREATE INDEX idx_sessions_started ON sessions (started_at DESC);
+                    CREATE INDEX idx_sessions_parent ON sessions (parent_session_id);
+                    CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT NOT NULL,
+                        role TEXT NOT NULL, content TEXT, tool_name TEXT, timestamp REAL NOT NULL);
+                    CREATE INDEX idx_messages_session ON messages (session_id, timestamp);""")
+            if shape != "sessions-only":
+                self.create_usage_table(db)
+
+    @property
+    def key(self):
+        return ("session_id", *ROUTE) + (() if self.shape == "no-task" else ("task",))
+
+    def create_usage_table(self, db):
+        db.execute(f"""CREATE TABLE session_model_usage ({columns(self.key, "TEXT NOT NULL DEFAULT ''")},
+            {columns(COUNTERS[:6], "INTEGER NOT NULL DEFAULT 0")}, {columns(COUNTERS[6:], "REAL NOT NULL DEFAULT 0")},
+            cost_status TEXT, cost_source TEXT, first_seen REAL, last_seen REAL, PRIMARY KEY ({", ".join(self.key)}))""")
+        db.execute("CREATE INDEX idx_session_model_usage_session ON session_model_usage (session_id)")
+
+    def call(self, session, n=1, at=None, every=0.001, model="glm-5.2", task="", provider="zai",
+             url="https://llm.example/v1", mode="", status="estimated", tokens=(1001, 103, 5007, 53), cost=0.01,
+             true_cost=None, source="cli", parent=None, shown=True, usage_row=True):
+        """Record `n` calls, the first at `at` (default: just now). `shown=False` keeps them out of the truth."""
+        if at is None:
+            time.sleep(n * every + 0.002)
+            at = time.time() - n * every
+        route, growth = (model, provider, url, mode), (1, *tokens, tokens[1] // 5, cost, 0)
+        add = ", ".join(f"{c} = COALESCE({c}, 0) + ?" for c in COUNTERS[:7])
+        with self.open() as db:
+            for when in (at + i * every for i in range(n)):
+                if self.shape != "usage-only":
+                    db.execute(f"""INSERT OR IGNORE INTO sessions (id, source, parent_session_id, started_at,
+                        system_prompt, title, {", ".join(ROUTE)}) VALUES ({marks(10)})""",
+                               (session, source, parent, when - 0.5, SECRET, SECRET, *route))
+                if self.shape != "usage-only" and not task:
+                    db.execute(f"UPDATE sessions SET {add}, cost_status = ?, message_count = message_count + 2 WHERE id = ?",
+                               (*growth[:7], status, session))
+                    db.executemany("INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)",
+                                   [(session, "user", SECRET, when - 0.4), (session, "assistant", SECRET, when + 0.0005)])
+                if self.shape != "sessions-only" and usage_row:
+                    key = (session, *route, task)[:len(self.key)]
+                    db.execute(f"""INSERT INTO session_model_usage VALUES ({marks(len(key) + 12)})
+                        ON CONFLICT ({", ".join(self.key)}) DO UPDATE SET {add}, cost_status = excluded.cost_status,
+                        last_seen = excluded.last_seen""",
+                               (*key, *growth, None if task else status, None, when, when, *growth[:7]))
+                if shown:
+                    self.truth.append(Call(when, model, tokens, cost if true_cost is None else true_cost))
+
+    def migrate(self):
+        """What Hermes 0.19.0 does to an older file, and does again where SQLite lacks FTS5."""
+        with self.open() as db:
+            if self.shape == "sessions-only":
+                self.shape = "current"
+                self.create_usage_table(db)
+            db.execute(f"""INSERT OR IGNORE INTO session_model_usage SELECT id, {", ".join(ROUTE)}, '',
+                {", ".join(f"COALESCE({c}, 0)" for c in COUNTERS)}, cost_status, NULL, started_at,
+                COALESCE(ended_at, started_at) FROM sessions WHERE input_tokens > 0""")
+
+    def delete(self, session):
+        with self.open() as db:
+            db.execute("DELETE FROM session_model_usage WHERE session_id = ?", (session,))
+            db.execute("DELETE FROM messages WHERE session_id = ?", (session,))
+            db.execute("DELETE FROM sessions WHERE id = ?", (session,))
+
+
+class Dashboard(Database):
+    SUMS = "input_tokens, output_tokens, cache_read_tokens, cache_creation_tokens"
+    PARTS = ("input", "output", "cache_read", "cache_creation")
+
+    def __init__(self, path, journal="DELETE"):
+        super().__init__(path)
+        if self.path.exists():
+            return
+        counts = columns((*self.SUMS.split(", "), "input_token_semantics"), "INTEGER NOT NULL DEFAULT 0")
+        costs = columns((f"{part}_cost_usd" for part in (*self.PARTS, "total")), "TEXT NOT NULL DEFAULT '0'")
+        indexes = ("provider_id, app_type", "created_at", "model", "session_id", "status_code", "app_type, created_at DESC",
+                   "app_type, COALESCE(data_source, 'proxy'), input_tokens, output_tokens, cache_read_tokens,"
+                   " created_at, cache_creation_tokens")
+        with self.open() as db:
+            db.executescript(f"""
+                PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = {journal}; PRAGMA user_version = 17;
+                CREATE TABLE proxy_request_logs (request_id TEXT PRIMARY KEY,
+                    {columns(("provider_id", "app_type", "model"), "TEXT NOT NULL")}, request_model TEXT, pricing_model TEXT,
+                    {counts}, {costs}, latency_ms INTEGER NOT NULL, first_token_ms INTEGER, duration_ms INTEGER,
+                    status_code INTEGER NOT NULL, error_message TEXT, session_id TEXT, provider_type TEXT,
+                    is_streaming INTEGER NOT NULL DEFAULT 0, cost_multiplier TEXT NOT NULL DEFAULT '1.0',
+                    created_at INTEGER NOT NULL, data_source TEXT NOT NULL DEFAULT 'proxy');
+                {"".join(f"CREATE INDEX logs_{i} ON proxy_request_logs ({on});" for i, on in enumerate(indexes))}
+                CREATE TABLE usage_daily_rollups ({columns(("date", "app_type", "provider_id", "model", "request_model",
+                    "pricing_model"), "TEXT NOT NULL")}, request_count INTEGER NOT NULL, success_count INTEGER NOT NULL,
+                    {counts}, total_cost_usd TEXT NOT NULL DEFAULT '0', avg_latency_ms INTEGER NOT NULL DEFAULT 0,
+                    PRIMARY KEY (date, app_type, provider_id, model, request_model, pricing_model));
+                CREATE TABLE model_pricing (model_id TEXT PRIMARY KEY, display_name TEXT NOT NULL,
+                    {columns((f"{part}_cost_per_million" for part in self.PARTS), "TEXT NOT NULL")});
+                CREATE TABLE providers ({columns(("id", "app_type", "name", "settings_config"), "TEXT NOT NULL")},
+                    category TEXT, created_at INTEGER, sort_index INTEGER, notes TEXT, meta TEXT NOT NULL DEFAULT '{{}}',
+                    is_current BOOLEAN NOT NULL DEFAULT 0, in_failover_queue BOOLEAN NOT NULL DEFAULT 0,
+                    cost_multiplier TEXT NOT NULL DEFAULT '1.0', provider_type TEXT, PRIMARY KEY (id, app_type));
+                CREATE TABLE proxy_config (app_type TEXT PRIMARY KEY, proxy_enabled INTEGER, listen_address TEXT,
+                    listen_port INTEGER, enable_logging INTEGER);
+                INSERT INTO proxy_config VALUES ('claude', 0, '127.0.0.1', 15721, 1);""")
+            db.executemany(f"INSERT INTO model_pricing VALUES ({marks(6)})",
+                           [(model, model, *rates) for model, rates in PRICES.items()])
+        for days in (0, 45):
+            self.add_row(f"neighbour-{days}", time.time() - days * DAY, app="claude", provider="p", source="proxy")
+
+    def add_row(self, request_id, at, tokens=(7, 7, 7, 7), cost=0.5, model="glm-5.2", session=None,
+                app="hermes", provider="_hermes_session", source="hermes_session"):
+        self.sql(f"""INSERT INTO proxy_request_logs (request_id, app_type, provider_id, data_source, model, request_model,
+            pricing_model, session_id, created_at, total_cost_usd, {self.SUMS}, latency_ms, status_code)
+            VALUES ({marks(14)}, 0, 200)""", request_id, app, provider, source, model, model, model, session, int(at),
+                 f"{cost:.8f}", *tokens)
+
+    def backfill_costs(self):
+        """CC Switch prices every zero-cost row that it has a price for (here: by the plain model name)."""
+        price = " + ".join(f"{tokens} * {part}_cost_per_million" for tokens, part in zip(self.SUMS.split(", "), self.PARTS))
+        with self.open() as db:
+            db.create_function("plain", 1, lambda name: name.rsplit("/")[-1].split(":")[0].lower())
+            db.execute(f"""UPDATE proxy_request_logs SET total_cost_usd = COALESCE((SELECT printf('%.6f',
+                ({price}) * cost_multiplier / 1e6) FROM model_pricing WHERE model_id = plain(model)), total_cost_usd)
+                WHERE CAST(total_cost_usd AS REAL) <= 0""")
+
+    def rollup(self):
+        """What CC Switch does at every start: fold rows over 30 days old into daily sums, and delete them."""
+        self.backfill_costs()
+        cutoff, sums = noon(29) - 12 * 3600, ["request_count", "success_count", *self.SUMS.split(", "), "total_cost_usd"]
+        with self.open() as db:
+            db.execute(f"""INSERT INTO usage_daily_rollups (date, app_type, provider_id, model, request_model,
+                    pricing_model, input_token_semantics, {", ".join(sums)})
+                SELECT date(created_at, 'unixepoch', 'localtime'), app_type, provider_id, model,
+                    COALESCE(request_model, ''), COALESCE(pricing_model, ''), 2, COUNT(*), SUM(status_code / 100 = 2),
+                    {", ".join(f"SUM({c})" for c in sums[2:])}
+                FROM proxy_request_logs WHERE created_at < ? GROUP BY 1, 2, 3, 4, 5, 6
+                ON CONFLICT (date, app_type, provider_id, model, request_model, pricing_model)
+                DO UPDATE SET {", ".join(f"{c} = {c} + excluded.{c}" for c in sums)}""", (cutoff,))
+            db.execute("DELETE FROM proxy_request_logs WHERE created_at < ?", (cutoff,))
+
+    def _shown(self, select, where=OURS, group=""):
+        return self.sql(f"""SELECT {select} FROM (
+            SELECT date(created_at, 'unixepoch', 'localtime') AS date, model, 1 AS request_count, {self.SUMS},
+                total_cost_usd FROM proxy_request_logs WHERE {where}
+            UNION ALL SELECT date, model, request_count, {self.SUMS}, total_cost_usd FROM usage_daily_rollups
+                WHERE {where}) {group}""")
+
+    def totals(self, where=OURS):
+        sums = ", ".join(f"COALESCE(SUM({c}), 0)" for c in ("request_count", *self.SUMS.split(", ")))
+        return Totals(*self._shown(f"{sums}, TOTAL(total_cost_usd)", where)[0])
+
+    def requests_by(self, column):
+        return dict(self._shown(f"{column}, SUM(request_count)", group="GROUP BY 1"))
+
+
+class Machine:
+    def __init__(self, home, dashboard=True):
+        self.home, self.truth = Path(home), []
+        self.home.mkdir(parents=True, exist_ok=True)
+        local = self.home / "AppData" / "Local"
+        data = {"win32": local, "darwin": self.home / "Library/Application Support"}.get(sys.platform, self.home / ".local/share")
+        self.root = local / "hermes" if os.name == "nt" else self.home / ".hermes"
+        self.tauri = (local.with_name("Roaming") if os.name == "nt" else data) / "com.ccswitch.desktop"
+        self.state = data / "hermes-usage-sync"
+        self.ledger = self.state / "sync-state.db"
+        self.dashboard = Dashboard(self.home / ".cc-switch/cc-switch.db") if dashboard else None
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("HERMES", "CC_SWITCH", "XDG_", "PYTHON"))}
+        self.env.update(HOME=str(home), USERPROFILE=str(home), LOCALAPPDATA=str(local), APPDATA=str(local.with_name("Roaming")),
+                        PYTHONIOENCODING="utf-8")
+
+    def hermes(self, profile="default", **options):
+        folder = self.root if profile == "default" else self.root / "profiles" / profile
+        return Hermes(folder / "state.db", self.truth, **options)
+
+    def start(self, *args, script="hermes_usage_sync.py", **env):
+        return subprocess.Popen([sys.executable, str(PROJECT / script), *map(str, args)], env={**self.env, **env},
+                                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                                encoding="utf-8", errors="replace", cwd=str(self.home))
+
+    def run(self, *args, code=0, **options):
+        """Run the product; check its exit code (one, or a tuple of them) and that it neither crashed nor leaked."""
+        process = self.start(*args, **options)
+        try:
+            out, err = process.communicate(timeout=120)
+        finally:
+            process.kill()
+        assert process.returncode in (code if isinstance(code, tuple) else (code,)), \
+            f"{args}: exit {process.returncode}, expected {code}: {(out + err)[-300:]}"
+        assert "Traceback" not in out + err and SECRET not in out + err, (out + err)[-300:]
+        return subprocess.CompletedProcess(args, process.returncode, out, err)
+
+    def json(self, *args, **options):
+        return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def expected(self):
+        return Totals(len(self.truth), *(sum(c.tokens[i] for c in self.truth) for i in range(4)), sum(c.cost for c in self.truth))
+
+    def agrees(self, requests=None):
+        """The dashboard shows the truth: requests, tokens and cost; and, row per call, its models and days."""
+        shown, true = self.dashboard.totals(), self.expected()
+        true = true._replace(requests=true.requests if requests is None else requests)
+        assert shown[:5] == true[:5] and abs(shown.cost - true.cost) < 1e-5 + true.cost * 1e-6, f"shows {shown}, truth {true}"
+        if requests is None:
+            for column, counts in (("model", Counter(c.model for c in self.truth)),
+                                   ("date", Counter(str(date.fromtimestamp(c.at)) for c in self.truth))):
+                assert self.dashboard.requests_by(column) == counts, f"by {column}: {self.dashboard.requests_by(column)}, truth {dict(counts)}"
+
+    def sync(self, *args, requests=None, **options):
+        self.run(*args, **options)
+        self.agrees(requests)
+
+    def write_prices(self, *rules, **more):
+        self.state.mkdir(parents=True, exist_ok=True)
+        (self.state / "prices.json").write_text(json.dumps({"rules": rules, **more}), "utf-8")
+
+
+class MachineTest(unittest.TestCase):
+    """Gives each test `self.m`, a machine with an empty dashboard."""
+
+    def setUp(self):
+        home = os.path.realpath(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, home, ignore_errors=True)
+        self.m = Machine(home)
