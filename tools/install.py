@@ -1,0 +1,11 @@
+#!/usr/bin/env python3
+"""Installs, shows and removes the schedule. Run it with --help, or read docs/scheduling.md."""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+    from installer.cli import main
+
+    sys.exit(main())

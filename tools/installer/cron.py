@@ -1,0 +1,94 @@
+"""One marked line in the user's crontab. The other lines stay bytes, as their encoding is unknown."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shlex
+import shutil
+
+from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure
+
+from .job import NAME, Job
+from .scheduler import Definition, Found, Scheduler
+from .system import must_run, run
+
+MARK = f" # {NAME}: written by hermes-usage-install"
+WHERE = "your crontab"
+# Vixie cron keeps a command in 1,000 bytes; some of its descendants cut a longer one without a word.
+LONGEST_COMMAND = 998
+# The second wording is BusyBox's.
+NO_CRONTAB = re.compile(rb"no crontab for|can't open '[^'/]*': No such file")
+
+
+class Cron(Scheduler):
+    name = "cron"
+    program = "crontab"
+
+    def definitions(self, job: Job) -> list[Definition]:
+        return [Definition(WHERE, crontab_line(job))]
+
+    def install(self, job: Job) -> None:
+        others = other_lines()
+        if others and not others.endswith(b"\n"):
+            others += b"\n"
+        write_crontab(others + os.fsencode(crontab_line(job)))
+
+    def find(self) -> list[Found]:
+        lines = read_crontab() if shutil.which(self.program) else []
+        return [Found(WHERE, active=not line.lstrip().startswith(b"#")) for line in lines if is_ours(line)]
+
+    def remove(self) -> None:
+        write_crontab(other_lines())
+
+    def when_it_runs(self) -> str:
+        return "It runs while the cron daemon does."
+
+
+def time_fields(every: int) -> str:
+    # A step starts over each hour or day: */45 fires at :00 and :45.
+    if every < 60 and 60 % every == 0:
+        return f"*/{every} * * * *"
+    if every % 60 == 0 and 24 * 60 % every == 0:
+        return "0 0 * * *" if every == 24 * 60 else f"0 */{every // 60} * * *"
+    raise Failure(
+        EXIT_USAGE,
+        f"cron cannot run a job every {every} minutes. Give --every a number that divides an hour (such as 10, 15 "
+        "or 30), or whole hours that divide a day (such as 60, 120 or 1440), or choose another scheduler with --via.",
+    )
+
+
+def crontab_line(job: Job) -> str:
+    # cron ends a command at a bare %, and its variants disagree on two backslashes in a row. Every backslash is
+    # inside single quotes here, so an empty pair of quotes can part it from what follows.
+    command = shlex.join(job.command).replace("\\", "\\''").replace("%", "\\%") + MARK
+    size = len(os.fsencode(command))
+    if size > LONGEST_COMMAND:
+        raise Failure(
+            EXIT_USAGE,
+            f"The command is too long for cron: {size:,} bytes, of {LONGEST_COMMAND} allowed. Shorten the paths in it "
+            "(with --remote, that includes PATH), or choose another scheduler with --via.",
+        )
+    return f"{time_fields(job.every)} {command}\n"
+
+
+def is_ours(line: bytes) -> bool:
+    return line.rstrip().endswith(MARK.encode())
+
+
+def read_crontab() -> list[bytes]:
+    result = run(["crontab", "-l"], variables={"LC_ALL": "C"})
+    if result.code and not NO_CRONTAB.search(result.stderr):
+        reason = result._replace(stdout=b"").said()
+        message = f"Cannot read your crontab, so it was left alone: {reason}"
+        raise Failure(EXIT_WRITE, f"{message}\nMake `crontab -l` work, or choose another scheduler with --via.")
+    return io.BytesIO(result.stdout).readlines()  # Unlike splitlines, and like cron, this ends a line only at \n.
+
+
+def other_lines() -> bytes:
+    return b"".join(line for line in read_crontab() if not is_ours(line))
+
+
+def write_crontab(content: bytes) -> None:
+    must_run(["crontab", "-"], "Your crontab is unchanged. Check that `crontab -e` can save it.", stdin=content)

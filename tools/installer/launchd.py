@@ -1,0 +1,86 @@
+"""A launch agent, on macOS."""
+
+from __future__ import annotations
+
+import os
+import plistlib
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from hermes_usage_sync import EXIT_WRITE, Failure
+
+from .job import NAME, Job
+from .scheduler import Definition, Found, Scheduler
+from .system import delete_file, must_run, run, tentative_file, user_home
+
+LABEL = f"local.{NAME}"
+REMEDY = "Run this as the user who is logged in at the Mac's screen, without sudo, or use --via cron."
+# launchd gives a running job 20 seconds to stop.
+UNLOAD_SECONDS = 30
+
+
+class Launchd(Scheduler):
+    name = "launchd"
+    program = "launchctl"
+
+    def definitions(self, job: Job) -> list[Definition]:
+        return [Definition(str(agent_path()), agent(job).decode())]
+
+    def install(self, job: Job) -> None:
+        was_loaded = is_loaded()
+        try:
+            with tentative_file(agent_path(), agent(job)):
+                unload()
+                load()
+        except Failure:
+            if was_loaded:
+                with suppress(Failure):
+                    load()
+            raise
+
+    def find(self) -> list[Found]:
+        return [Found(str(agent_path()), active=is_loaded())] if os.path.exists(agent_path()) else []
+
+    def remove(self) -> None:
+        unload()
+        delete_file(agent_path())
+
+    def when_it_runs(self) -> str:
+        return "It runs while you are logged in."
+
+
+def agent_path() -> Path:
+    return user_home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"
+
+
+def agent(job: Job) -> bytes:
+    keys = {"Label": LABEL, "ProgramArguments": job.command, "StartInterval": job.every * 60, "RunAtLoad": True}
+    return plistlib.dumps(keys)
+
+
+def domain() -> str:
+    return f"gui/{os.getuid()}"
+
+
+def is_loaded() -> bool:
+    return bool(shutil.which("launchctl")) and run(["launchctl", "print", f"{domain()}/{LABEL}"]).code == 0
+
+
+def load() -> None:
+    # A label that was once disabled stays so, and cannot be loaded.
+    must_run(["launchctl", "enable", f"{domain()}/{LABEL}"], REMEDY)
+    must_run(["launchctl", "bootstrap", domain(), str(agent_path())], REMEDY)
+
+
+def unload() -> None:
+    if not is_loaded():
+        return
+    # bootout can return before the job has gone, and until then bootstrap fails with "Input/output error".
+    result = run(["launchctl", "bootout", f"{domain()}/{LABEL}"])
+    deadline = time.monotonic() + UNLOAD_SECONDS
+    while is_loaded():
+        if time.monotonic() > deadline:
+            raise Failure(EXIT_WRITE, f"launchd did not unload {LABEL}: {result.said()}\n{REMEDY}")
+        time.sleep(0.2)

@@ -1,0 +1,43 @@
+"""What the installer needs from a scheduler."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from .job import Job
+
+
+class Definition(NamedTuple):
+    where: str
+    text: str
+
+
+class Found(NamedTuple):
+    where: str
+    active: bool
+
+
+class Scheduler(ABC):
+    name: str
+    program: str
+
+    @abstractmethod
+    def definitions(self, job: Job) -> list[Definition]:
+        """What `install` would write. Refuses a job that this scheduler cannot run exactly. Changes nothing."""
+
+    @abstractmethod
+    def install(self, job: Job) -> None:
+        """Make `job` this scheduler's only schedule of ours. On failure the previous one still runs."""
+
+    @abstractmethod
+    def find(self) -> list[Found]:
+        """Our schedules here; none if the machine has no such scheduler."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Remove all that `find` finds."""
+
+    @abstractmethod
+    def when_it_runs(self) -> str:
+        """The condition that a user should know about."""

@@ -1,0 +1,105 @@
+"""A task in Windows' Task Scheduler, registered from XML: `/tr` holds 261 characters and has no battery settings."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Mapping
+from xml.dom import minidom
+from xml.etree import ElementTree
+
+from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder
+
+from .job import DESCRIPTION, NAME, Job
+from .scheduler import Definition, Found, Scheduler
+from .system import delete_file, must_run, run, write_file
+
+NAMESPACE = "http://schemas.microsoft.com/windows/2004/02/mit/task"
+WHERE = f"the task {NAME}"
+REMEDY = (
+    f"If access is denied, {WHERE} may have been made by an administrator or another user. "
+    f"Run `schtasks /delete /tn {NAME}` as an administrator, then this again."
+)
+SETTINGS = {
+    "DisallowStartIfOnBatteries": "false",
+    "StopIfGoingOnBatteries": "false",
+    "StartWhenAvailable": "true",
+    "MultipleInstancesPolicy": "IgnoreNew",
+    "ExecutionTimeLimit": "PT1H",
+}
+
+
+class TaskScheduler(Scheduler):
+    name = "schtasks"
+    program = "schtasks"
+
+    def definitions(self, job: Job) -> list[Definition]:
+        return [Definition(WHERE, task(job).decode("utf-16"))]
+
+    def install(self, job: Job) -> None:
+        if sys.platform == "win32" and not os.path.lexists(windowless_python()):
+            message = f"There is no {windowless_python()}, so each run would open a window."
+            raise Failure(EXIT_WRITE, f"{message} Run this with a Python that has one, or use --via hermes.")
+        path = Path(state_folder(), "task.xml")
+        write_file(path, task(job))
+        try:
+            # Version 1.0's task has the same name, so /f replaces it too.
+            must_run(["schtasks", "/create", "/tn", NAME, "/xml", str(path), "/f"], REMEDY)
+        finally:
+            delete_file(path)
+
+    def find(self) -> list[Found]:
+        if not shutil.which(self.program):
+            return []
+        # Everything but the exit code and the XML is in the user's language.
+        result = run(["schtasks", "/query", "/tn", NAME, "/xml"])
+        return [] if result.code else [Found(WHERE, active=b"<Enabled>false<" not in result.stdout)]
+
+    def remove(self) -> None:
+        must_run(["schtasks", "/delete", "/tn", NAME, "/f"], REMEDY)
+
+    def when_it_runs(self) -> str:
+        return "It runs while you are signed in, on battery too."
+
+
+def windowless_python() -> str:
+    # A virtual environment's pythonw.exe is a launcher, and some start the console interpreter.
+    return str(Path(vars(sys)["_base_executable"]).with_name("pythonw.exe"))
+
+
+def command_line(*words: str) -> str:
+    line = subprocess.list2cmdline(words)
+    # Task Scheduler expands %NAME% and has no escape. It leaves every other % alone.
+    for name in re.findall(r"%([^%]+)(?=%)", line):
+        if name.upper() in os.environ:
+            message = f"Task Scheduler would replace %{name}% in the command with that variable's value."
+            raise Failure(EXIT_USAGE, f"{message} Write the value out, rename the folder, or use --via hermes.")
+    return line
+
+
+def add(parent: ElementTree.Element, path: str, children: Mapping[str, str]) -> ElementTree.Element:
+    for tag in path.split("/"):
+        parent = ElementTree.SubElement(parent, tag)
+    for tag, text in children.items():
+        ElementTree.SubElement(parent, tag).text = text
+    return parent
+
+
+def task(job: Job) -> bytes:
+    """The definition, in UTF-16 as Task Scheduler exports it."""
+    start = (datetime.now() + timedelta(minutes=1)).astimezone().isoformat(timespec="seconds")
+    action = {"Command": command_line(windowless_python()), "Arguments": command_line(job.script, *job.arguments)}
+    root = ElementTree.Element("Task", version="1.3", xmlns=NAMESPACE)
+    add(root, "RegistrationInfo", {"Description": DESCRIPTION})
+    trigger = add(root, "Triggers/TimeTrigger", {"StartBoundary": start})
+    add(trigger, "Repetition", {"Interval": f"PT{job.every}M"})  # With no Duration it repeats for good.
+    principal = add(root, "Principals/Principal", {"LogonType": "InteractiveToken", "RunLevel": "LeastPrivilege"})
+    principal.set("id", "Author")
+    add(root, "Settings", SETTINGS)
+    add(ElementTree.SubElement(root, "Actions", Context="Author"), "Exec", action)
+    return minidom.parseString(ElementTree.tostring(root)).toprettyxml(indent="  ", encoding="UTF-16")

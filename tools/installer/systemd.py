@@ -1,0 +1,102 @@
+"""A timer and its service, in the user's own systemd."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from hermes_usage_sync import Failure
+
+from .job import DESCRIPTION, NAME, Job
+from .scheduler import Definition, Found, Scheduler
+from .system import delete_file, must_run, run, tentative_file, user_home
+
+SERVICE, TIMER = f"{NAME}.service", f"{NAME}.timer"
+SYSTEMCTL = ("systemctl", "--user")
+REMEDY = "Run this in a login session where `systemctl --user status` works, or choose another scheduler with --via."
+
+
+class Systemd(Scheduler):
+    name = "systemd"
+    program = "systemctl"
+
+    def definitions(self, job: Job) -> list[Definition]:
+        return [
+            Definition(str(unit_path(SERVICE)), service_unit(job)),
+            Definition(str(unit_path(TIMER)), timer_unit(job)),
+        ]
+
+    def install(self, job: Job) -> None:
+        must_run([*SYSTEMCTL, "show-environment"], REMEDY)
+        replacing = os.path.exists(unit_path(TIMER))
+        service, timer = service_unit(job).encode(), timer_unit(job).encode()
+        try:
+            with tentative_file(unit_path(SERVICE), service), tentative_file(unit_path(TIMER), timer):
+                must_run([*SYSTEMCTL, "daemon-reload"], REMEDY)
+                must_run([*SYSTEMCTL, "restart", TIMER], REMEDY)
+                must_run([*SYSTEMCTL, "enable", TIMER], REMEDY)
+        except Failure:
+            run([*SYSTEMCTL, "daemon-reload"])
+            run([*SYSTEMCTL, "restart" if replacing else "stop", TIMER])
+            raise
+
+    def find(self) -> list[Found]:
+        if not os.path.exists(unit_path(TIMER)):
+            return []
+        return [Found(str(unit_path(TIMER)), active=manager_answers("is-active", TIMER))]
+
+    def remove(self) -> None:
+        # Without a running manager no timer is ticking, and deleting the files is all there is to do.
+        running = manager_answers()
+        if running:
+            must_run([*SYSTEMCTL, "disable", "--now", TIMER], REMEDY)
+        for name in (f"timers.target.wants/{TIMER}", SERVICE, TIMER):
+            delete_file(unit_path(name))
+        if running:
+            must_run([*SYSTEMCTL, "daemon-reload"], REMEDY)
+
+    def when_it_runs(self) -> str:
+        return "It runs while you are logged in; after `loginctl enable-linger`, always."
+
+
+def manager_answers(*question: str) -> bool:
+    return bool(shutil.which("systemctl")) and run([*SYSTEMCTL, *(question or ["show-environment"])]).code == 0
+
+
+def unit_path(name: str) -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or user_home() / ".config", "systemd", "user", name)
+
+
+def quote(word: str) -> str:
+    # A unit file takes JSON's escapes, and expands % and $ even inside quotes.
+    return json.dumps(word, ensure_ascii=False).replace("%", "%%").replace("$", "$$")
+
+
+def service_unit(job: Job) -> str:
+    # systemd refuses a program whose own path holds a quote or a backslash, but takes any argument.
+    return f"""\
+[Unit]
+Description={DESCRIPTION}
+
+[Service]
+Type=oneshot
+TimeoutStartSec=1h
+ExecStart=/bin/sh -c 'exec "$$0" "$$@"' {" ".join(map(quote, job.command))}
+"""
+
+
+def timer_unit(job: Job) -> str:
+    return f"""\
+[Unit]
+Description=Starts {SERVICE}
+
+[Timer]
+OnActiveSec=10s
+OnUnitActiveSec={job.every}min
+AccuracySec=1s
+
+[Install]
+WantedBy=timers.target
+"""
