@@ -1,0 +1,21 @@
+"""The names of hermes_usage_sync.py, which locates, reads, books and prices for the views.
+
+An installed plugin has its own copy in this folder. In a checkout and in a wheel the file is two folders up.
+Either way it is loaded as a part of this package, so that Hermes' sys.path stays as it is.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NamedTuple as NamedTuple
+
+    from hermes_usage_sync import *  # noqa: F403
+else:
+    folders = sys.modules[__package__].__path__
+    folders.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+    try:
+        from .hermes_usage_sync import *  # noqa: F403
+    finally:
+        folders.pop()
