@@ -35,6 +35,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hashlib import blake2b
     from typing import Any, Callable, Iterable, Iterator, NamedTuple, NoReturn, Sequence, TextIO
+
+    Times = Callable[[float], list[float]]  # a session's assistant messages after a moment
 else:
     # Importing hashlib and typing would take longer than all the work of an idle sync.
     from _blake2 import blake2b
@@ -226,6 +228,11 @@ def text_of(cell: object) -> str:
     return text if len(text) <= 1024 else f"{text[:200]}...{digest(text):x}"
 
 
+def read_bytes(path: str, limit: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(limit)
+
+
 def batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
@@ -236,7 +243,7 @@ def batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
 LOCATION_VARIABLES = (
     "HERMES_HOME", "HERMES_REAL_HOME", "CC_SWITCH_DB", "CC_SWITCH_HOME", "HERMES_USAGE_SYNC_STATE_DB",
     "HERMES_USAGE_SYNC_HOME", "XDG_DATA_HOME",
-)  # fmt: skip
+)
 
 
 class Profile(NamedTuple):
@@ -275,11 +282,18 @@ def real_path(path: str) -> str:
     return path if is_in_wsl(path) else os.path.normcase(os.path.realpath(full_path(path)))
 
 
+def may_exist(path: str) -> bool:
+    """A file that we are not allowed to look for must be reported, not taken for absent."""
+    try:
+        return bool(os.stat(path))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+
+
 def cc_switch_setting(path: str, key: str) -> str:
     """One key of a file that also holds secrets. CC Switch ignores a damaged one, and so do we."""
     try:
-        with open(path, "rb") as file:
-            content = file.read()
+        content = read_bytes(path, 2**22)
         if key.encode() not in content.replace(b"\0", b""):
             return ""
         import json
@@ -316,7 +330,10 @@ def hermes_homes() -> list[Profile]:
             if os.path.basename(os.path.dirname(root)).lower() == "profiles":
                 root = os.path.dirname(os.path.dirname(root))
             folder = os.path.join(root, "profiles")
-            names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+            try:
+                names = sorted(os.listdir(folder))
+            except OSError:
+                names = [""]  # if the folder is there but closed to us, reading it as a profile will say so
             for home in filter(os.path.isdir, [root, *(os.path.join(folder, name) for name in names)]):
                 found.setdefault(real_path(home), profile_at(home, why))
     return list(found.values())
@@ -328,7 +345,7 @@ def find_profiles(options: Options) -> list[Profile]:
         profiles = [profile_at(path, "--hermes-db") for path in options.hermes_dbs]
     else:
         elsewhere = options.remotes or options.imports
-        profiles = [p for p in hermes_homes() if (not elsewhere if is_in_wsl(p.path) else os.path.isfile(p.path))]
+        profiles = [p for p in hermes_homes() if (not elsewhere if is_in_wsl(p.path) else may_exist(p.path))]
     return list({real_path(profile.path): profile for profile in profiles}.values())
 
 
@@ -501,7 +518,7 @@ def with_providers(session: Session) -> Session:
     return session._replace(counters=[
         c._replace(route=with_provider(c.route, main_loop)) if c.route.task and c.route.provider in ("auto", "") else c
         for c in session.counters
-    ])  # fmt: skip
+    ])
 
 
 class HermesFile(Database):
@@ -511,15 +528,17 @@ class HermesFile(Database):
 
     def __init__(self, profile: Profile) -> None:
         refuse_wsl(profile.path, EXIT_BAD_HERMES)
-        if not os.path.isfile(profile.path):
+        if not may_exist(profile.path):
             raise Failure(EXIT_NO_HERMES, f"There is no Hermes database at {profile.path}. Check {profile.why}.")
         super().__init__(profile.path, "ro")
         self.db.text_factory = bytes
         self.profile, self.home, self.place = profile.name, profile.home, text_of(real_path(profile.path))
-        self.schema_version, self.codex = -1, None  # type: int, bool | None
+        self.schema_version = -1
+        self.codex: bool | None = None
+        self.usage_tables: list[str] = []
         self.tables: dict[str, set[str]] = {}
         self.routes: dict[tuple[object, ...], tuple[int, Route]] = {}
-        self.cell_of: dict[str, object] = {}
+        self.odd_ids: dict[str, object] = {}  # the cells behind the ids that had to be changed to be text
         self.query("PRAGMA query_only = ON")
 
     def explain(self, error: Exception) -> Failure:
@@ -599,7 +618,8 @@ class HermesFile(Database):
         with self:
             if "last_seen" not in self.tables.get(USAGE_TABLES[0], ()):
                 return set()
-            return {cell for (cell,) in self.query(f"SELECT session_id FROM {USAGE_TABLES[0]} WHERE last_seen > ?", [moment])}
+            found = self.query(f"SELECT session_id FROM {USAGE_TABLES[0]} WHERE last_seen > ?", [moment])
+        return {cell for (cell,) in found}
 
     def all_ids(self) -> list[object]:
         with self:
@@ -663,24 +683,26 @@ class HermesFile(Database):
                     counters[counter.key] = table, counter
                 elif counters[counter.key][0] == table:  # `task` outside the key: NULL and '' are two rows
                     counters[counter.key] = table, merged(counters[counter.key][1], counter)
-            self.cell_of[name] = cell
+            if name.encode() != cell:
+                self.odd_ids[name] = cell
             problem = f"{spoilt} of its rows cannot be true and are left out" if spoilt else ""
             sessions.append(with_providers(Session(
                 name, started_at, name_of(source), text_of(parent), text_of(requests.get(cell)), own,
                 [counter for _, counter in counters.values()], problem, int(checksum),
-            )))  # fmt: skip
+            )))
         return sessions
 
     def call_times(self, session_id: str, since: float) -> list[float]:
         """When the assistant spoke: once for each main-loop call, but for copies and deletions."""
         times: list[float] = []
+        cell = self.odd_ids.get(session_id, session_id)
         while "messages" in self.tables:
             page = self.query(
                 "SELECT timestamp FROM messages WHERE session_id = CAST(? AS TEXT) AND timestamp > ? AND timestamp < ?"
                 " AND role = 'assistant' ORDER BY timestamp LIMIT 2000",
-                (self.cell_of[session_id], times[-1] if times else max(since, EARLIEST), LATEST),
+                (cell, times[-1] if times else max(since, EARLIEST), LATEST),
             )
-            times += [cell for (cell,) in page if isinstance(cell, (float, int))]
+            times += [moment for (moment,) in page if isinstance(moment, (float, int))]
             if len(page) < 2000 or not times:
                 break
         return times
@@ -699,10 +721,13 @@ def merged(one: Counter, other: Counter) -> Counter:
 
 
 def uses_codex_runtime(config: str) -> bool:
-    if not os.path.isfile(config):
+    try:
+        content = read_bytes(config, 2**22).replace(b"\0", b"")
+    except FileNotFoundError:
         return False
-    with open(config, "rb") as file:
-        content = file.read().replace(b"\0", b"")
+    except OSError as error:
+        message = f"Cannot read {config}, which says whether CC Switch gets these calls from Codex: {error.strerror}."
+        raise Failure(EXIT_BAD_HERMES, f"{message} Check its permissions.") from error
     if b"codex_app_server" not in content.lower():
         return False
     import re
@@ -722,7 +747,10 @@ class ExportedFile:
     def __init__(self, document: dict[str, Any], profile: dict[str, Any]) -> None:
         self.host, self.wsl = text_of(document["host"]) or "unknown", document["wsl"] is True
         self.place, self.profile = text_of(profile["path"]), f"{self.host}/{text_of(profile['name'])}"
-        routes = [Route(text_of(m), name_of(p), origin_of(text_of(o)), name_of(t), s is True) for m, p, o, t, s in profile["routes"]]
+        routes = [
+            Route(text_of(model) or "unknown", name_of(provider), origin_of(text_of(url)), name_of(task), free is True)
+            for model, provider, url, task, free in profile["routes"]
+        ]
 
         def counter(key: str, route: int, first_seen: object, last_seen: object, *cells: Any) -> Counter:
             usage = usage_in((*cells[:-1], cells[-1] / DOLLAR, 0))
@@ -738,10 +766,10 @@ class ExportedFile:
                 [counter(*cells) for cells in s["counters"]], text_of(s["problem"]),
             )
             for s in profile["sessions"]
-        ]  # fmt: skip
+        ]
 
     def call_times(self, session_id: str, since: float) -> list[float]:
-        return [moment for moment in self.times[session_id] if moment > since]
+        return [moment for moment in self.times.get(session_id, ()) if moment > since]
 
     def as_called(self, route: Route) -> Route:
         return route._replace(remote=not self.wsl)  # WSL can share Windows' loopback address
@@ -762,7 +790,7 @@ def exported_profile(file: HermesFile) -> dict[str, Any]:
         }
         for ids in batches(file.all_ids(), SESSIONS_PER_READ)
         for s in file.read(ids)
-    ]  # fmt: skip
+    ]
     return {"name": file.profile, "path": file.place, "routes": [route[:5] for route in routes], "sessions": sessions}
 
 
@@ -777,7 +805,7 @@ def encode_export(profiles: list[dict[str, Any]], failures: list[Failure]) -> st
         "format": EXPORT_FORMAT, "version": EXPORT_VERSION, "host": platform.node(),
         "wsl": sys.platform == "linux" and "microsoft" in platform.release().lower(),
         "failures": [str(failure) for failure in failures], "crc32": zlib.crc32(body.encode()),
-    }  # fmt: skip
+    }
     return f'{json.dumps(head)[:-1]}, "profiles": {body}}}\n'
 
 
@@ -810,11 +838,6 @@ def looks_like_export(content: bytes) -> bool:
     return f'"{EXPORT_FORMAT}"'.encode() in content[:200].replace(b"\0", b"")  # PowerShell's > writes UTF-16
 
 
-def read_bytes(path: str, limit: int) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(limit)
-
-
 def read_import(name: str) -> Iterator[ExportedFile | Failure]:
     """The profiles in a file, in each export of a folder, or on standard input."""
     try:
@@ -828,7 +851,7 @@ def read_import(name: str) -> Iterator[ExportedFile | Failure]:
                 raise Failure(EXIT_NO_HERMES, f"There is no export in {path}. Make one with --export.")
             yield from chain.from_iterable(map(read_import, exports))
         else:
-            yield from decode_export(read_bytes(path, min(os.path.getsize(path) or 2**30, LARGEST_EXPORT) + 1), path)
+            yield from decode_export(read_bytes(path, LARGEST_EXPORT + 1), path)
     except OSError as error:
         code = EXIT_NO_HERMES if isinstance(error, FileNotFoundError) else EXIT_BAD_HERMES
         yield Failure(code, f"Cannot import {name}: {error.strerror}. Check the path given to --import.")
@@ -849,7 +872,7 @@ def run_remote(command: str, seconds: int) -> bytes | Failure:
             code = subprocess.run(
                 line if sys.platform == "win32" else shlex.split(line), stdin=script, stdout=out, stderr=err,
                 timeout=seconds, check=False, creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            ).returncode  # fmt: skip
+            ).returncode
             size = out.tell()
             out.seek(0)
             content = out.read(min(size, 2 * LARGEST_EXPORT))
@@ -892,6 +915,28 @@ SLACK = 0.2  # Hermes stamps a call's message within this many seconds of its co
 DEAREST_TOKEN = 1000 * DOLLAR // 10**6
 
 
+class File(NamedTuple):
+    """What the ledger knows about one Hermes database."""
+
+    id: int
+    host: str  # empty for this machine
+    path: str
+    profile: str
+    gone: bool = False
+    caught_up: bool = False  # read whole since the ledger began or was last adopted
+    read_at: float = 0
+    read_whole_at: float = 0
+    counters: int = 0
+    checksum: int = 0
+    last_session: int = 0
+    last_message: int = 0
+    last_counter: int = 0
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(self.checksum, self.last_session, self.last_message, self.last_counter)
+
+
 class Snapshot(NamedTuple):
     key: int
     first_seen: float | None
@@ -909,6 +954,11 @@ class Growth(NamedTuple):
     late_bill: bool = False  # a cost for calls that were booked without one
 
 
+class Window(NamedTuple):
+    start: float
+    end: float
+
+
 class Reading(NamedTuple):
     """A session in one file, sorted out."""
 
@@ -917,11 +967,17 @@ class Reading(NamedTuple):
     total: Counter  # of the main loop
     rest: Usage  # what the total holds beyond the main-loop counters
     seeds: set[int]  # the keys of the counters that Hermes' migration copied from `sessions`
+    damaged: bool  # some of its rows are left out
+
+    @property
+    def parts(self) -> list[Usage]:
+        parts = [counter.usage for counter in (*self.main_loop, *self.auxiliary)]
+        return parts if self.rest is NOTHING else [*parts, self.rest]
 
 
-def believable(usage: Usage, whole: Usage) -> Usage:
-    """Drops the cost of a counter that claims $1,000 or more per million tokens, as happens on relays."""
-    return usage if whole.cost_nano < sum(whole.tokens) * DEAREST_TOKEN else usage._replace(cost_nano=0)
+def is_believable(usage: Usage) -> bool:
+    """On relays, Hermes can store a cost that is a million times too high."""
+    return usage.cost_nano < sum(usage.tokens) * DEAREST_TOKEN
 
 
 def sort_out(session: Session, started_at: float | None) -> Reading:
@@ -941,7 +997,8 @@ def sort_out(session: Session, started_at: float | None) -> Reading:
     last_seen = max([c.last_seen for c in main_loop if c.last_seen], default=None)
     route = session.own.route if session.own else Route("unknown", "", "", "", False)
     total = Counter(TOTAL_KEY, route, counted.plus(rest) if rest is not NOTHING else counted, None, last_seen)
-    return Reading(main_loop, [counter for counter in session.counters if counter.route.task], total, rest, seeds)
+    auxiliary = [counter for counter in session.counters if counter.route.task]
+    return Reading(main_loop, auxiliary, total, rest, seeds, bool(session.problem))
 
 
 def is_snapshot_of(snapshot: Snapshot, counter: Counter) -> bool:
@@ -961,7 +1018,7 @@ def is_same_session(session: Session, started_at: float | None, snapshots: list[
     if (dated and booked) or (session.started_at and started_at):
         return False
     began = session.started_at or min((first_seen or 0 for _, first_seen in dated), default=0)
-    return began <= (latest(snapshots) or LATEST)
+    return began <= (latest(snapshots) or started_at or LATEST)  # an id that is used again begins afterwards
 
 
 def latest(snapshots: Iterable[Snapshot]) -> float | None:
@@ -972,8 +1029,11 @@ def previous_in(history: list[Snapshot], file: int) -> Snapshot | None:
     return next((snapshot for snapshot in history if snapshot.file == file and snapshot.live), None)
 
 
-def base_of(counter: Counter, history: list[Snapshot], file: int, exported: bool, undone: bool = False) -> Usage:
-    """How much of a counter is booked already. `history` is its snapshots from every file."""
+def base_of(counter: Counter, history: list[Snapshot], file: int, exported: bool, repeated: bool = False) -> Usage:
+    """How much of a counter is booked already. `history` is its snapshots from every file.
+
+    `repeated` says that the session's messages show calls that are new to this file but not to the ledger.
+    """
     current, previous = counter.usage, previous_in(history, file)
     peak = Usage(*map(max, zip(*(snapshot.usage for snapshot in history))))
     if exported or not previous:  # an export may be old or our own; a new file may be a rename or a copy
@@ -981,24 +1041,24 @@ def base_of(counter: Counter, history: list[Snapshot], file: int, exported: bool
     if current.falls_short_of(previous.usage):  # restored: go on from here
         return current
     booked_until = latest(snapshot for snapshot in history if snapshot.file == file)
-    undone = undone or (counter.last_seen or LATEST) <= (booked_until or 0)
+    undone = (counter.last_seen or LATEST) <= (booked_until or 0)  # a restore, that is
     refreshed = any((s.usage.counts, s.last_seen) == (current.counts, counter.last_seen) for s in history)
-    if undone or refreshed:
+    if undone or refreshed or repeated:
         return previous.usage.higher(current.lower(peak))
     return previous.usage._replace(cost_nano=previous.usage.cost_nano or min(current.cost_nano, peak.cost_nano))
 
 
-def growth_of(counter: Counter, snapshots: list[Snapshot], file: int, exported: bool, undone: bool) -> Growth:
+def growth_of(counter: Counter, snapshots: list[Snapshot], file: File, repeated: bool) -> Growth:
     history = [snapshot for snapshot in snapshots if is_snapshot_of(snapshot, counter)]
     if not history:
         return Growth(counter, counter.usage, None)
-    base, previous = base_of(counter, history, file, exported, undone), previous_in(history, file)
+    base, previous = base_of(counter, history, file.id, bool(file.host), repeated), previous_in(history, file.id)
     after = previous.last_seen if previous and previous.usage.counts == base.counts else latest(history)
     usage = counter.usage.beyond(base)
     return Growth(counter, usage, after, late_bill=not base.cost_nano and not any(usage.counts))
 
 
-def was_undone(total: Counter, snapshots: list[Snapshot], file: int, times: Callable[[float], list[float]]) -> bool:
+def was_undone(total: Counter, snapshots: list[Snapshot], file: int, times: Times) -> bool:
     """Whether a restore was undone and the session then went on: some of the "new" calls have old messages."""
     history = [snapshot for snapshot in snapshots if snapshot.key == TOTAL_KEY and snapshot.file == file]
     previous, booked_until = previous_in(history, file), latest(history) or 0
@@ -1024,11 +1084,11 @@ def within_total(growths: list[Growth], total: Growth, rest: Usage, sure: set[in
     return kept
 
 
-def surely_grown(reading: Reading, snapshots: list[Snapshot], file: int, damaged: bool) -> set[int]:
+def surely_grown(reading: Reading, snapshots: list[Snapshot], file: int) -> set[int]:
     """When one counter falls, the total hides the growth of the others. Their times still show it."""
     now = {counter.key: counter.usage for counter in (reading.total, *reading.main_loop, *reading.auxiliary)}
     held = {snapshot.key: snapshot for snapshot in snapshots if snapshot.file == file and snapshot.live}
-    if not damaged and not any(now.get(key, NOTHING).falls_short_of(s.usage) for key, s in held.items()):
+    if not reading.damaged and not any(now.get(key, NOTHING).falls_short_of(s.usage) for key, s in held.items()):
         return set()
     booked_until = latest(snapshot for snapshot in snapshots if snapshot.key == TOTAL_KEY) or LATEST
     return {
@@ -1039,27 +1099,36 @@ def surely_grown(reading: Reading, snapshots: list[Snapshot], file: int, damaged
     }
 
 
-def session_growth(
-    session: Session, reading: Reading, snapshots: list[Snapshot], file: int, exported: bool,
-    times: Callable[[float], list[float]],
-) -> list[Growth]:  # fmt: skip
-    undone = bool(snapshots) and was_undone(reading.total, snapshots, file, times)
-    total = growth_of(reading.total, snapshots, file, exported, undone)
+def pooled(growths: list[Growth]) -> list[Growth]:
+    """Seeds and the session's own counters divide the same calls among them column by column. Joins them again."""
+    loose = sorted((growth for growth in growths if growth.loose), key=lambda growth: -growth.usage.calls)
+    parts = [growth for growth in loose if growth.counter.route == loose[0].counter.route or not growth.usage.calls]
+    if len(parts) < 2:
+        return growths
+    counter = parts[0].counter._replace(usage=total_of([part.counter.usage for part in parts]))
+    joined = parts[0]._replace(counter=counter, usage=total_of([part.usage for part in parts]))
+    return [joined, *(growth for growth in growths if growth not in parts)]
+
+
+def session_growth(reading: Reading, snapshots: list[Snapshot], file: File, repeated: bool) -> list[Growth]:
+    total = growth_of(reading.total, snapshots, file, repeated)
     growths = []
     for counter in reading.main_loop:
-        growth = growth_of(counter, snapshots, file, exported, undone)
+        growth = growth_of(counter, snapshots, file, repeated)
         if counter.key in reading.seeds or not counter.last_seen:
             growth = growth._replace(after=total.after, loose=True)
         elif growth.after and growth.after < (total.after or 0) < counter.last_seen:
             growth = growth._replace(after=total.after)  # the messages in between are other routes'
         growths.append(growth)
     if snapshots or reading.rest is not NOTHING:
-        growths = within_total(growths, total, reading.rest, surely_grown(reading, snapshots, file, bool(session.problem)))
-    growths += [growth_of(counter, snapshots, file, exported, undone) for counter in reading.auxiliary]
-    growths = [
-        growth if (usage := believable(growth.usage, growth.counter.usage)) is growth.usage else growth._replace(usage=usage)
-        for growth in growths
-    ]
+        growths = within_total(growths, total, reading.rest, surely_grown(reading, snapshots, file.id))
+        growths = pooled([growth for growth in growths if growth.usage != NOTHING])
+    for counter in reading.auxiliary:
+        growth = growth_of(counter, snapshots, file, repeated)
+        if growth.after and growth.after < file.read_at < (counter.last_seen or 0):
+            growth = growth._replace(after=file.read_at)  # they leave no message, but had not been made by then
+        growths.append(growth)
+    growths = [g if is_believable(g.counter.usage) else g._replace(usage=Usage(*g.usage.counts)) for g in growths]
     return [growth for growth in growths if growth.usage != NOTHING]
 
 
@@ -1070,7 +1139,8 @@ def next_snapshots(counters: list[Counter], held: list[Snapshot], file: int, may
         previous = next((snapshot for snapshot in held if is_snapshot_of(snapshot, counter)), None)
         current = Snapshot(counter.key, counter.first_seen, counter.last_seen, file, True, counter.usage)
         if previous and not may_fall:
-            current = current._replace(usage=current.usage.higher(previous.usage), last_seen=latest([current, previous]))
+            current = current._replace(usage=counter.usage.higher(previous.usage))
+            current = current._replace(last_seen=latest([current, previous]))
         if previous and not any(map(lt, current.usage, previous.usage)):
             held = [snapshot for snapshot in held if snapshot is not previous]
         snapshots.append(current)
@@ -1094,26 +1164,27 @@ def choose_messages(times: list[float], count: int, after: float | None) -> list
     return [times[index] for index in sorted(loneliest)]
 
 
-def window_of(growth: Growth, opened: float | None, closed: float | None, now: float) -> tuple[float, float]:
-    """From when to when the calls were made. `opened` and `closed` are the session's first and last known moments."""
+def window_of(growth: Growth, opened: float | None, closed: float | None, now: float, recent: bool) -> Window:
+    """From when to when the calls were made. `opened` and `closed` are the session's first and last known moments.
+
+    If Hermes has no later time for it than what is booked, growth that is known to be `recent` is dated now.
+    """
     counter = growth.counter
     end = closed if growth.loose else counter.last_seen
     if not end or (growth.loose and end <= (growth.after or 0)):
-        end = now if growth.after else counter.last_seen or counter.first_seen or opened or now
+        end = now if growth.after and recent else end or counter.last_seen or counter.first_seen or opened or now
     end = min(end, now)
-    return min(growth.after or counter.first_seen or opened or end, end), end
+    return Window(min(growth.after or counter.first_seen or opened or end, end), end)
 
 
-def place_calls(
-    growths: list[Growth], windows: list[tuple[float, float]], times: Callable[[float], list[float]]
-) -> list[list[float]]:
+def place_calls(growths: list[Growth], windows: list[Window], times: Times) -> list[list[float]]:
     """When each growth's calls were made: by the session's messages where a quarter hour is at stake, else evenly."""
     placed = [spread(g.usage.calls or 1, *window, not g.after) for g, window in zip(growths, windows)]
     main_loop = [index for index, growth in enumerate(growths) if not growth.counter.route.task and growth.usage.calls]
-    if all(windows[index][0] // QUARTER_HOUR == windows[index][1] // QUARTER_HOUR for index in main_loop):
+    if all(windows[index].start // QUARTER_HOUR == windows[index].end // QUARTER_HOUR for index in main_loop):
         return placed
-    free = times(min(windows[index][0] for index in main_loop) - SLACK)
-    for index in sorted(main_loop, key=lambda index: (growths[index].loose, windows[index][1] - windows[index][0])):
+    free = times(min(windows[index].start for index in main_loop) - SLACK)
+    for index in sorted(main_loop, key=lambda index: (growths[index].loose, windows[index].end - windows[index].start)):
         growth, (start, end), count = growths[index], windows[index], growths[index].usage.calls
         chosen = choose_messages([t for t in free if start - SLACK <= t <= end + SLACK], count, growth.after)
         if chosen:
@@ -1138,7 +1209,7 @@ def by_quarter_hour(usage: Usage, calls: list[float]) -> Iterator[tuple[float, f
     if calls[0] // QUARTER_HOUR == calls[-1] // QUARTER_HOUR:
         yield calls[0], calls[-1], usage
         return
-    for _, moments in groupby(calls, lambda moment: moment // QUARTER_HOUR):
+    for _, moments in groupby(int(moment // QUARTER_HOUR) for moment in calls):
         stop = start + len(list(moments))
         yield calls[start], calls[stop - 1], share(usage, start, stop, len(calls))
         start = stop
@@ -1156,7 +1227,8 @@ CREATE TABLE files (id INTEGER PRIMARY KEY, host TEXT, path TEXT, profile TEXT, 
     checksum INTEGER, last_session INTEGER, last_message INTEGER, last_counter INTEGER);
 CREATE TABLE routes (id INTEGER PRIMARY KEY, model TEXT, provider TEXT, origin TEXT, task TEXT,
     subscription INTEGER, codex INTEGER, remote INTEGER);
-CREATE TABLE sessions (id INTEGER PRIMARY KEY, name TEXT, started_at REAL, source TEXT, parent TEXT, cron_request TEXT);
+CREATE TABLE sessions (id INTEGER PRIMARY KEY, name TEXT, started_at REAL, recovered_at REAL,
+    source TEXT, parent TEXT, cron_request TEXT);
 CREATE INDEX sessions_by_name ON sessions (name);
 CREATE TABLE holdings (session INTEGER, file INTEGER, fingerprint INTEGER, checksum INTEGER, counters INTEGER,
     problem TEXT, {USAGE_TYPED}, PRIMARY KEY (session, file)) WITHOUT ROWID;
@@ -1196,9 +1268,9 @@ class Ledger(Database):
     def __init__(self, path: str, save: bool, wait: bool = True) -> None:
         self.path, self.save, self.from_version_1 = path, save, False
         exists = os.path.exists(path)
-        if exists:
+        if exists and os.path.basename(path) != "sync-state.db":
             self.check_kind()
-        elif save:
+        if save and not exists:
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         super().__init__(path, "rw" if exists or save else "memory")
@@ -1231,13 +1303,11 @@ class Ledger(Database):
 
     def check_kind(self) -> None:
         """A wrong --state-db must not get Hermes' or CC Switch's database opened for writing."""
-        if os.path.exists(self.path + "-journal"):  # ours is being written, or must be rolled back first
-            return
         super().__init__(self.path, "ro")
         try:
             self.tables()
         except Failure as failure:
-            if failure.code == EXIT_ATTENTION:
+            if failure.code == EXIT_ATTENTION:  # not for being locked
                 raise
         finally:
             self.db.close()
@@ -1251,7 +1321,8 @@ class Ledger(Database):
             raise Failure(
                 EXIT_ATTENTION,
                 f"Stopped, because misreading the ledger could count calls twice.\n{self.path} was written by a newer "
-                f"version (format {version}; this one knows {LEDGER_VERSION}).\nUpgrade this copy of hermes-usage-sync.",
+                f"version (format {version}; this one knows {LEDGER_VERSION}).\nUpgrade this copy of the script. To "
+                "stay with it, move the ledger away and run --adopt.",
             )
         return tables
 
@@ -1327,7 +1398,7 @@ class Ledger(Database):
 
     def snapshots(self, session: int) -> list[Snapshot]:
         found = self.query("SELECT * FROM counter_snapshots WHERE session = ?", [session])
-        return [Snapshot(key, first, last, file, live, Usage(*usage)) for _, key, first, last, file, live, *usage in found]
+        return [Snapshot._make((*cells[1:6], Usage._make(cells[6:]))) for cells in found]
 
     def problems(self) -> list[str]:
         found = self.query(
@@ -1338,34 +1409,37 @@ class Ledger(Database):
         return [f"Session {name!r} of profile {profile}: {problem}. {remedy}" for name, profile, problem in found]
 
 
-class File(NamedTuple):
-    """What the ledger knows about one Hermes database."""
-
-    id: int
-    host: str  # empty for this machine
-    path: str
-    profile: str
-    gone: bool = False
-    caught_up: bool = False  # read whole since the ledger began or was last adopted
-    read_at: float = 0
-    read_whole_at: float = 0
-    counters: int = 0
-    checksum: int = 0
-    last_session: int = 0
-    last_message: int = 0
-    last_counter: int = 0
-
-    @property
-    def marks(self) -> Marks:
-        return Marks(self.checksum, self.last_session, self.last_message, self.last_counter)
-
-
 class Known(NamedTuple):
     """A session of the ledger, and its fingerprint in each file that holds it."""
 
     id: int
+    name: str
     started_at: float | None
+    recovered_at: float | None  # the start that `hermes sessions recover` invented
+    source: str
+    parent: str
+    cron_request: str
     holders: dict[int, int]
+
+    def updated(self, session: Session) -> Known:
+        """What is known stays: Hermes unlinks a subagent when it prunes the parent."""
+        started_at = self.started_at or session.started_at
+        recovered_at = session.started_at if session.started_at not in (None, started_at) else self.recovered_at
+        about = self.source or session.source, self.parent or session.parent, self.cron_request or session.cron_request
+        return Known(self.id, self.name, started_at, recovered_at, *about, self.holders)
+
+
+class Change(NamedTuple):
+    """A session that is not as one file last held it."""
+
+    source: HermesFile | ExportedFile
+    file: File
+    session: Session
+    number: int  # the ledger's id of it
+    reading: Reading
+
+    def times(self, since: float) -> list[float]:
+        return self.source.call_times(self.session.id, since)
 
 
 def fingerprint_of(session: Session) -> int:
@@ -1388,7 +1462,8 @@ class Bookkeeper:
         self.last_session, self.last_entry = ledger.last_id("sessions"), ledger.last_id("entries")
         self.found_by = ""
         self.unsaved: dict[str, list[Sequence[object]]] = {}
-        self.shared: dict[int, dict[int, tuple[HermesFile | ExportedFile, Session, Reading, File]]] = {}
+        self.sources: dict[int, HermesFile] = {}
+        self.shared: dict[int, dict[int, Change]] = {}  # by session and file
 
     def book(self, profiles: list[Profile], exports: Iterable[ExportedFile | Failure] = ()) -> None:
         sources = []
@@ -1439,18 +1514,20 @@ class Bookkeeper:
 
     def file_at(self, host: str, path: str, profile: str) -> File:
         file = next((file for file in self.files.values() if (file.host, file.path) == (host, path)), None)
-        return self.update((file or File(len(self.files) + 1, host, path, profile))._replace(profile=profile, gone=False))
+        file = file or File(len(self.files) + 1, host, path, profile)
+        return self.update(file._replace(profile=profile, gone=False))
 
     def forget_gone_files(self, present: set[str]) -> None:
         for file in list(self.files.values()):
-            if not (file.host or file.gone or file.path in present or os.path.exists(file.path)):
+            if not (file.host or file.gone or file.path in present or may_exist(file.path)):
                 self.forget_all_but(file, set())
                 self.update(File(file.id, file.host, file.path, file.profile, gone=True))
 
     def forget(self, session: int, file: File) -> None:
-        self.ledger.query("DELETE FROM holdings WHERE session = ? AND file = ?", (session, file.id))
+        where = f"WHERE session = {session} AND file = {file.id}"
+        self.ledger.query(f"DELETE FROM holdings {where}")
         if not file.host:
-            self.ledger.query("UPDATE counter_snapshots SET live = 0 WHERE session = ? AND file = ?", (session, file.id))
+            self.ledger.query(f"UPDATE counter_snapshots SET live = 0 {where}")
 
     def forget_all_but(self, file: File, present: set[int]) -> None:
         for (session,) in self.ledger.query("SELECT session FROM holdings WHERE file = ?", [file.id]):
@@ -1467,6 +1544,7 @@ class Bookkeeper:
         """Reads only the sessions that have moved, as long as they explain the file's checksum."""
         marks, started = source.marks(), time.time()
         file = self.file_at("", source.place, source.profile)
+        self.sources[file.id] = source
         another_day = time.localtime(file.read_whole_at)[:3] != time.localtime(started)[:3]
         whole = not file.caught_up or (self.daily and another_day) or any(map(lt, marks[1:], file.marks[1:]))
         if whole or marks != file.marks:
@@ -1501,25 +1579,28 @@ class Bookkeeper:
 
     def recall(self, names: list[str]) -> dict[str, list[Known]]:
         found = self.ledger.query(
-            "SELECT name, id, started_at, file, fingerprint FROM sessions LEFT JOIN holdings ON session = id"
+            "SELECT file, fingerprint, sessions.* FROM sessions LEFT JOIN holdings ON session = id"
             f" WHERE name IN ({', '.join('?' * len(names))}) ORDER BY name, id",
             names,
         )
-        known: dict[str, list[Known]] = {}
-        for name, number, started_at, file, fingerprint in found:
-            namesakes = known.setdefault(name, [])
-            if not namesakes or namesakes[-1].id != number:
-                namesakes.append(Known(number, started_at, {}))
+        recalled: dict[str, list[Known]] = {}
+        for file, fingerprint, *cells in found:
+            known = Known._make((*cells, {}))
+            namesakes = recalled.setdefault(known.name, [])
+            if not namesakes or namesakes[-1].id != known.id:
+                namesakes.append(known)
             if file:
                 namesakes[-1].holders[file] = fingerprint
-        return known
+        return recalled
 
     def identify(self, session: Session, namesakes: list[Known]) -> Known | None:
         for known in namesakes:
-            if session.started_at and known.started_at == session.started_at:
+            if session.started_at and session.started_at in (known.started_at, known.recovered_at):
                 return known
-        alike = (k for k in namesakes if is_same_session(session, k.started_at, self.ledger.snapshots(k.id)))
-        return next(alike, None)
+        for known in namesakes:
+            if is_same_session(session, known.started_at, self.ledger.snapshots(known.id)):
+                return known
+        return None
 
     def book_sessions(self, source: HermesFile | ExportedFile, file: File, sessions: list[Session]) -> list[int]:
         """Returns the ledger's ids of these sessions."""
@@ -1527,91 +1608,96 @@ class Bookkeeper:
         recalled, present = self.recall([session.id for session in sessions]), []
         for session in sessions:
             namesakes, fingerprint = recalled.get(session.id, []), fingerprint_of(session)
-            known = next((k for k in namesakes if k.holders.get(file.id) == fingerprint), None)
-            if not known:
-                known = self.book_session(source, file, session, namesakes, fingerprint)
-            present.append(known.id)
+            unchanged = [known.id for known in namesakes if known.holders.get(file.id) == fingerprint]
+            present += unchanged or [self.book_session(source, file, session, namesakes, fingerprint)]
         self.flush()
         return present
 
     def book_session(
         self, source: HermesFile | ExportedFile, file: File, session: Session, namesakes: list[Known], fingerprint: int
-    ) -> Known:
-        known = self.identify(session, namesakes)
+    ) -> int:
+        before = self.identify(session, namesakes)
         for other in namesakes:
-            if other is not known and file.id in other.holders:  # deleted, and the id used again
+            if other is not before and file.id in other.holders:  # deleted, and the id used again
                 self.forget(other.id, file)
-        is_new = not known
-        if not known:
-            self.last_session += 1
-            known = Known(self.last_session, session.started_at, {})
-        others = {holder: mark for holder, mark in known.holders.items() if holder != file.id}
-        if file.host and any(self.files[holder][1:3] == ("", file.path) for holder in others):
-            return known  # an export of this very machine
-        reading = sort_out(session, known.started_at)
-        if not file.host and others and (known.id in self.shared or fingerprint not in others.values()):
-            self.shared.setdefault(known.id, {})[file.id] = source, session, reading, file
+        if before:
+            known = before.updated(session)
         else:
-            self.book_growth(source, session, reading, file, known.id, [] if is_new else self.ledger.snapshots(known.id))
-        parts = [counter.usage for counter in (*reading.main_loop, *reading.auxiliary)]
-        parts += [reading.rest] if reading.rest is not NOTHING else []
-        usage = total_of([believable(part, part) for part in parts])
-        self.add("holdings", known.id, file.id, fingerprint, session.checksum, len(parts), session.problem, *usage)
-        if is_new or session.started_at:
-            about = known.started_at or session.started_at, session.source, session.parent, session.cron_request
-            self.add("sessions", known.id, session.id, *about)
-        return known
+            self.last_session += 1
+            about = session.source, session.parent, session.cron_request
+            known = Known(self.last_session, session.id, session.started_at, None, *about, {})
+        if known != before:
+            self.add("sessions", *known[:-1])
+        others = {self.files[holder]: mark for holder, mark in known.holders.items() if holder != file.id}
+        if file.host and any(not other.host and other.path == file.path for other in others):
+            return known.id  # an export of this very machine
+        change = Change(source, file, session, known.id, sort_out(session, known.started_at))
+        if others and not file.host and fingerprint not in others.values():
+            self.shared.setdefault(known.id, {})[file.id] = change
+            fingerprint = 0  # not booked yet
+        else:
+            self.book_growth(change, self.ledger.snapshots(known.id) if before else [])
+        parts = [part if is_believable(part) else Usage(*part.counts) for part in change.reading.parts]
+        held = fingerprint, session.checksum, len(parts), session.problem, *total_of(parts)
+        self.add("holdings", known.id, file.id, *held)
+        return known.id
 
     def book_shared(self) -> None:
-        """A session that changed and is in several files: the file that had most of it books first."""
-        for number, holders in self.shared.items():
-            had = {s.file: s.usage for s in self.ledger.snapshots(number) if s.live and s.key == TOTAL_KEY}
-            for holder in sorted(holders, key=lambda holder: had.get(holder, ()), reverse=True):
-                self.unless_unreadable(self.book_growth, *holders[holder], number, self.ledger.snapshots(number))
+        """Sessions that changed and are in several files. The file that had most of one books it first."""
+        for number, changes in self.shared.items():
+            before = self.ledger.snapshots(number)
+            had = {snapshot.file: snapshot.usage for snapshot in before if snapshot.live and snapshot.key == TOTAL_KEY}
+            booked = [self.sources[file] for file in had if file in self.sources and file not in changes]
+            sizes = {file: (had.get(file, ()), change.reading.total.usage) for file, change in changes.items()}
+            for file in sorted(changes, key=sizes.__getitem__, reverse=True):
+                earlier = [snapshot._replace(live=False) for snapshot in before if snapshot.file != file]
+                self.unless_unreadable(self.book_copy, changes[file], had.get(file), earlier, booked)
+                booked += [self.sources[file]] if file in self.sources else []
         self.shared.clear()
 
-    def book_growth(
-        self, source: HermesFile | ExportedFile, session: Session, reading: Reading, file: File, number: int,
-        snapshots: list[Snapshot],
-    ) -> None:  # fmt: skip
-        def times(since: float) -> list[float]:
-            return source.call_times(session.id, since)
+    def book_copy(self, change: Change, had: Usage | None, earlier: list[Snapshot], booked: list[HermesFile]) -> None:
+        """If the last call that a file has gained is in a file that is booked, it was copied from there."""
+        total, name = change.reading.total, change.session.id
+        last = change.times((total.last_seen or 0) - SLACK)[-1:] if had and had.falls_short_of(total.usage) else []
+        copied = any(moment in other.call_times(name, moment - SLACK) for moment in last for other in booked)
+        self.book_growth(change, self.ledger.snapshots(change.number) + earlier, copied)
+        held = fingerprint_of(change.session), change.number, change.file.id
+        self.ledger.query("UPDATE holdings SET fingerprint = ? WHERE session = ? AND file = ?", held)
 
+    def book_growth(self, change: Change, snapshots: list[Snapshot], copied: bool = False) -> None:
+        source, file, session, number, reading = change
         closed = reading.total.last_seen
         if reading.seeds or reading.rest is not NOTHING or (reading.main_loop and not closed):
             ended = max(closed or 0, session.own and session.own.last_seen or 0)
-            closed = max(times(0), default=ended) or None
+            closed = max(change.times(0), default=ended) or None
             reading = reading._replace(total=reading.total._replace(last_seen=closed))
-        growths = session_growth(session, reading, snapshots, file.id, bool(file.host), times)
-        # Auxiliary calls leave no message, but these had not been made when the file was last read.
-        growths = [
-            g._replace(after=file.read_at)
-            if g.after and g.counter.route.task and g.after < file.read_at < (g.counter.last_seen or 0) else g
-            for g in growths
-        ]  # fmt: skip
-        windows = [window_of(growth, session.started_at, closed, self.now) for growth in growths]
-        for growth, calls in zip(growths, place_calls(growths, windows, times)):
-            self.add_entries(file, number, session.id, source.as_called(growth.counter.route), growth, calls)
+        repeated = copied or (bool(snapshots) and was_undone(reading.total, snapshots, file.id, change.times))
+        growths = session_growth(reading, snapshots, file, repeated)
+        windows = [window_of(growth, session.started_at, closed, self.now, file.caught_up) for growth in growths]
+        routes = [source.as_called(growth.counter.route) for growth in growths]
+        # Hermes is not read below this line, so a session is booked whole or not at all.
+        for growth, route, calls in zip(growths, routes, place_calls(growths, windows, change.times)):
+            self.add_entries(change, growth, route, calls)
         held = [snapshot for snapshot in snapshots if snapshot.file == file.id and snapshot.live]
         if held:
-            self.ledger.query("DELETE FROM counter_snapshots WHERE session = ? AND file = ? AND live", (number, file.id))
+            self.ledger.query(f"DELETE FROM counter_snapshots WHERE session = {number} AND file = {file.id} AND live")
         counters = [*reading.main_loop, *reading.auxiliary, reading.total]
-        for snapshot in next_snapshots(counters, held, file.id, may_fall=not file.host and not session.problem):
+        for snapshot in next_snapshots(counters, held, file.id, may_fall=not file.host and not reading.damaged):
             self.add("counter_snapshots", number, *snapshot[:-1], *snapshot.usage)
             self.resets += not snapshot.live and snapshot.key != TOTAL_KEY
-        if not file.caught_up:  # a renamed profile takes its history along
+        if snapshots and not file.caught_up:  # a renamed profile takes its history along
             for gone in {snapshot.file for snapshot in snapshots if self.files[snapshot.file].gone}:
                 self.update(self.files[gone]._replace(profile=file.profile))
 
-    def add_entries(self, file: File, session: int, name: str, route: Route, growth: Growth, calls: list[float]) -> None:
+    def add_entries(self, change: Change, growth: Growth, route: Route, calls: list[float]) -> None:
         if route not in self.route_ids:
             self.route_ids[route] = len(self.route_ids) + 1
             self.add("routes", self.route_ids[route], *route)
-        content = digest(name, growth.counter.key, *growth.counter.usage, int(calls[-1]))
-        found_by = self.found_by or ("sync" if file.caught_up else "first read")
+        content = digest(change.session.id, growth.counter.key, *growth.counter.usage, int(calls[-1]))
+        found_by = self.found_by or ("sync" if change.file.caught_up else "first read")
+        about = change.file.id, change.number, self.route_ids[route], content, found_by, growth.late_bill
         for first_at, last_at, usage in by_quarter_hour(growth.usage, calls):
             self.last_entry += 1
-            about = file.id, session, self.route_ids[route], content, found_by, growth.late_bill
             self.add("entries", self.last_entry, *about, first_at, last_at, *usage)
 
     def book_version_1(self, sources: list[HermesFile]) -> None:
@@ -1644,10 +1730,7 @@ class NoFile(ExportedFile):
     """Stands in for the file of a session that Hermes no longer has."""
 
     def __init__(self) -> None:
-        self.wsl = True
-
-    def call_times(self, session_id: str, since: float) -> list[float]:
-        return []
+        self.wsl, self.times = True, {}
 
 
 def version_1_counters(ledger: Ledger) -> dict[str, list[tuple[str, Counter]]]:
@@ -1669,7 +1752,8 @@ def as_version_1_saw(session: Session, saved: list[Counter]) -> Session:
     """A rename left version 1.0 with several snapshots of one counter: the highest is the last."""
     current = {counter.key: counter for counter in session.counters}
     counters = {}
-    for counter in sorted(saved, key=lambda c: (c.key in current and c[2::2] == current[c.key][2::2], c.usage)):
+    exact = {(counter.key, counter.usage, counter.last_seen) for counter in session.counters}  # tells namesakes apart
+    for counter in sorted(saved, key=lambda c: ((c.key, c.usage, c.last_seen) in exact, c.usage)):
         first_seen = current[counter.key].first_seen if counter.key in current else None
         if (first_seen or session.started_at or 0) <= (counter.last_seen or LATEST):
             counters[counter.key] = counter._replace(first_seen=first_seen)
@@ -1796,7 +1880,7 @@ def model_candidates(model: str) -> list[str]:
         r"^.+(?=claude-)", r"^(openai|anthropic|google|moonshot|moonshotai|bedrock|global)\.", f"^claude-(?={others})",
         r"-v\d+$", r"-(\d{4}-\d\d-\d\d|\d{8}|\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01]))$",
         r"-(minimal|low|medium|high|xhigh)$",
-    )  # fmt: skip
+    )
     name = model.rpartition("/")[2].partition(":")[0].strip().lower().replace("@", "-")
     candidates = [re.sub(r"\s*\[1m\]$", "", name)[:200]]
     for candidate in candidates:
@@ -1930,7 +2014,7 @@ ROW_CONSTANTS = {
     "app_type": "'hermes'", "provider_id": "'_hermes_session'", "provider_type": "'hermes_session'",
     "data_source": "'hermes_session'", "request_model": "?2", "pricing_model": "?2", "input_token_semantics": "2",
     "latency_ms": "0", "is_streaming": "1",
-}  # fmt: skip
+}
 
 
 class Dashboard(Database):
@@ -2008,7 +2092,7 @@ class Dashboard(Database):
         slices, days = self.details("MAX(CAST(created_at AS INTEGER))")
         end_of_day = "SELECT CAST(strftime('%s', ?, '+1 day', 'utc') AS INTEGER) - 1"
         moments = [moment for (moment,) in slices] + [self.value(end_of_day, [day]) for day, _ in days]
-        return int(min(max(filter(None, moments), default=0), time.time()))
+        return int(min(max(filter(None, moments), default=0), LATEST))
 
     def price_table(self) -> dict[str, tuple[int, ...]]:
         names = ["model_id", *(name.replace("_usd", "_per_million") for name in DASHBOARD_COSTS[:4])]
@@ -2290,16 +2374,16 @@ class Planner:
             f" WHERE row_count > 0 AND {where} ORDER BY {'entry' if 'turn =' in where else 'turn, entry'}"
         )
         for growth, model, session, first_at, last_at, entry, _, state, _, status_code, count, *amounts in found:
-            stem, step = f"{ID_PREFIX}{entry:010}:{growth:016x}:", (last_at - first_at) / max(1, count - 1)
+            stem, last, span = f"{ID_PREFIX}{entry:010}:{growth:016x}:", int(last_at), int(last_at) - int(first_at)
             for call in range(count):
                 *cells, flat = share(amounts, call, call + 1, count) if count > 1 else amounts
                 parts = cells[4:]
                 cost = sum(parts) + flat
                 yield Row._make((
-                    f"{stem}{call + 1}", model, session, int(last_at - step * (count - 1 - call)), status_code,
+                    f"{stem}{call + 1}", model, session, last - span * (count - 1 - call) // (count - 1 or 1), status_code,
                     *cells[:4], *(map(dollars, parts) if cost > flat else "0000"), dollars(cost),
                     "1.0" if cost or state == "unpriced" else "0",
-                ))  # fmt: skip
+                ))
 
     def missing(self) -> list[Row]:
         """The planned rows that the dashboard has lost. Raises if it has more than we gave it, or if that is unclear."""
@@ -2522,7 +2606,7 @@ def sync(options: Options) -> Outcome:
             "duplicates": 0 if options.dry_run else planned - inserted, "skipped": withheld + len(problems),
             "resets": run.keeper.resets, "refilled": len(missing), "dryRun": options.dry_run, **run.paths,
             "problems": problems, "sample": [row._asdict() for row in sample],
-        }  # fmt: skip
+        }
         lines = [describe_sync(document), *lines, *problems]
         if first and inserted:
             lines.append(FIRST_SYNC)
@@ -2560,7 +2644,7 @@ def restorable(run: Run, until: int) -> Usage:
     return total_of([
         Usage(*cells) for route, state, *cells in found
         if (state or counted_elsewhere(routes[route], proxy)) not in ("proxy", "codex")
-    ])  # fmt: skip
+    ])
 
 
 def purge(options: Options) -> Outcome:
@@ -2625,7 +2709,7 @@ def reprice(options: Options) -> Outcome:
         document = {
             "repriced": len(changed), "days": len(reset), "change_usd": change / DOLLAR, "dryRun": options.dry_run,
             "daysLeft": [{"date": day, "model": model} for day, model in left], "backup": backup,
-        }  # fmt: skip
+        }
         verb = "Would reprice" if options.dry_run else "Repriced"
         lines = [f"{verb} {counted(len(changed), 'request')} and {counted(len(reset), 'rolled-up day')}: {'+' * (change >= 0)}{money(change)}."]
         lines += [f"Backup: {backup}"] if backup else []
@@ -2716,7 +2800,7 @@ def check(options: Options) -> Outcome:
     document: dict[str, Any] = {
         "hermesDb": [profile.path for profile in profiles], "hermesRows": 0, "ccSwitchDb": None, "ccSwitchRows": 0,
         "stateDb": ledger_path, "snapshots": 0, "lastSync": last_sync, "pending": 0, "unpriced": [],
-    }  # fmt: skip
+    }
     found = [("Hermes", f"{p.path} (profile {p.name}, from {p.why})") for p in profiles] or [("Hermes", "none here")]
     try:
         document["ccSwitchDb"], why = find_dashboard(options)
@@ -2784,7 +2868,7 @@ def report(options: Options) -> Outcome:
             "pending": delivered.minus(planned), **{state: NOTHING.minus(states.get(state, NOTHING)) for state in WITHHELD},
             "inherited": inherited.minus(states.get("inherited", NOTHING)),
             "priced": expected.minus(inherited).minus(delivered), "unexplained": gap,
-        }  # fmt: skip
+        }
         if priced_later or not problems:
             differences["priced"] = differences["priced"].plus(Usage(cost_nano=gap.cost_nano))
             differences["unexplained"] = gap._replace(cost_nano=0)
@@ -2794,7 +2878,7 @@ def report(options: Options) -> Outcome:
             "hermes": {**usage_document(hermes, "api_call_count"), "rows": int(ledger.value("SELECT TOTAL(counters) FROM files")), "sessions": sessions},
             "ledger": usage_document(booked, "api_call_count"), "ccSwitch": usage_document(shown, "rows"),
             "differences": {name: usage_document(usage, "calls") for name, usage in differences.items()},
-        }  # fmt: skip
+        }
     lines = describe_report(document, (hermes, booked, shown), differences)
     return Outcome(document, lines, code=EXIT_ATTENTION if problems else 0)
 
@@ -2807,7 +2891,7 @@ DIFFERENCES = {
     "inherited": ("inherited", "what the dashboard held when it was adopted, against the ledger's figures for that time; --purge and a sync would rebuild it"),
     "priced": ("priced differently", "subscriptions are free, and prices.json or CC Switch's table can replace Hermes' cost; with --rows delta a request stands for several calls"),
     "unexplained": ("unexplained", "see above"),
-}  # fmt: skip
+}
 
 
 def describe_report(document: dict[str, Any], sides: tuple[Usage, Usage, Usage], differences: dict[str, Usage]) -> list[str]:
@@ -2830,7 +2914,7 @@ def describe_report(document: dict[str, Any], sides: tuple[Usage, Usage, Usage],
 MODES: dict[str, Callable[[Options], Outcome]] = {
     "sync": sync, "backfill": sync, "adopt": sync, "check": check, "report": report, "purge": purge,
     "reprice": reprice, "export": export, "unregister-provider": unregister_provider,
-}  # fmt: skip
+}
 
 
 def failed(failure: Failure, done: Outcome | None = None) -> Outcome:
@@ -2889,7 +2973,7 @@ def parse_arguments(arguments: Sequence[str]) -> Options:
     parser = Parser(
         "hermes-usage-sync", "%(prog)s [MODE] [OPTION ...]", "Puts Hermes Agent's usage on CC Switch's dashboard, each call once.",
         EPILOG, formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=80),
-    )  # fmt: skip
+    )
     modes = parser.add_argument_group("modes (without one, it syncs)").add_mutually_exclusive_group()
     for mode, text in MODE_HELP.items():
         modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)

@@ -17,6 +17,7 @@ from collections import Counter, namedtuple
 from contextlib import closing, contextmanager
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from unittest import mock
 
 PROJECT = Path(__file__).resolve().parent.parent
 if str(PROJECT) not in sys.path:
@@ -103,7 +104,8 @@ class Hermes(Database):
                     CREATE TABLE sessions (id TEXT PRIMARY KEY, source TEXT NOT NULL, session_key TEXT, model TEXT,
                         system_prompt TEXT, parent_session_id TEXT, started_at REAL NOT NULL, ended_at REAL,
                         {columns(("message_count", "tool_call_count", *COUNTERS[:6]), "INTEGER DEFAULT 0")},
-                        {columns(COUNTERS[6:], "REAL")}, {columns((*ROUTE[1:], "cost_status", "title", "cwd"), "TEXT")});
+                        {columns(COUNTERS[6:], "REAL")},
+                        {columns((*ROUTE[1:], "cost_status", "title", "cwd"), "TEXT")});
                     CREATE INDEX idx_sessions_started ON sessions (started_at DESC);
                     CREATE INDEX idx_sessions_parent ON sessions (parent_session_id);
                     CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT NOT NULL,
@@ -119,12 +121,30 @@ class Hermes(Database):
     def create_usage_table(self, db):
         db.execute(f"""CREATE TABLE session_model_usage ({columns(self.key, "TEXT NOT NULL DEFAULT ''")},
             {columns(COUNTERS[:6], "INTEGER NOT NULL DEFAULT 0")}, {columns(COUNTERS[6:], "REAL NOT NULL DEFAULT 0")},
-            cost_status TEXT, cost_source TEXT, first_seen REAL, last_seen REAL, PRIMARY KEY ({", ".join(self.key)}))""")
+            cost_status TEXT, cost_source TEXT, first_seen REAL, last_seen REAL,
+            PRIMARY KEY ({", ".join(self.key)}))""")
         db.execute("CREATE INDEX idx_session_model_usage_session ON session_model_usage (session_id)")
 
-    def call(self, session, n=1, at=None, every=0.001, model="glm-5.2", task="", provider="zai",
-             url="https://llm.example/v1", mode="", status="estimated", tokens=(1001, 103, 5007, 53), cost=0.01,
-             true_cost=None, source="cli", parent=None, shown=True, usage_row=True):
+    def call(
+        self,
+        session,
+        n=1,
+        at=None,
+        every=0.001,
+        model="glm-5.2",
+        task="",
+        provider="zai",
+        url="https://llm.example/v1",
+        mode="",
+        status="estimated",
+        tokens=(1001, 103, 5007, 53),
+        cost=0.01,
+        true_cost=None,
+        source="cli",
+        parent=None,
+        shown=True,
+        usage_row=True,
+    ):
         """Record `n` calls, the first at `at` (default: just now). `shown=False` keeps them out of the truth."""
         if at is None:
             time.sleep(n * every + 0.002)
@@ -134,20 +154,28 @@ class Hermes(Database):
         with self.open() as db:
             for when in (at + i * every for i in range(n)):
                 if self.shape != "usage-only":
-                    db.execute(f"""INSERT OR IGNORE INTO sessions (id, source, parent_session_id, started_at,
+                    db.execute(
+                        f"""INSERT OR IGNORE INTO sessions (id, source, parent_session_id, started_at,
                         system_prompt, title, {", ".join(ROUTE)}) VALUES ({marks(10)})""",
-                               (session, source, parent, when - 0.5, SECRET, SECRET, *route))
+                        (session, source, parent, when - 0.5, SECRET, SECRET, *route),
+                    )
                 if self.shape != "usage-only" and not task:
-                    db.execute(f"UPDATE sessions SET {add}, cost_status = ?, message_count = message_count + 2 WHERE id = ?",
-                               (*growth[:7], status, session))
-                    db.executemany("INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)",
-                                   [(session, "user", SECRET, when - 0.4), (session, "assistant", SECRET, when + 0.0005)])
+                    db.execute(
+                        f"UPDATE sessions SET {add}, cost_status = ?, message_count = message_count + 2 WHERE id = ?",
+                        (*growth[:7], status, session),
+                    )
+                    db.executemany(
+                        "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)",
+                        [(session, "user", SECRET, when - 0.4), (session, "assistant", SECRET, when + 0.0005)],
+                    )
                 if self.shape != "sessions-only" and usage_row:
-                    key = (session, *route, task)[:len(self.key)]
-                    db.execute(f"""INSERT INTO session_model_usage VALUES ({marks(len(key) + 12)})
+                    key = (session, *route, task)[: len(self.key)]
+                    db.execute(
+                        f"""INSERT INTO session_model_usage VALUES ({marks(len(key) + 12)})
                         ON CONFLICT ({", ".join(self.key)}) DO UPDATE SET {add}, cost_status = excluded.cost_status,
                         last_seen = excluded.last_seen""",
-                               (*key, *growth, None if task else status, None, when, when, *growth[:7]))
+                        (*key, *growth, None if task else status, None, when, when, *growth[:7]),
+                    )
                 if shown:
                     self.truth.append(Call(when, model, tokens, cost if true_cost is None else true_cost))
 
@@ -163,7 +191,8 @@ class Hermes(Database):
 
     def delete(self, session):
         with self.open() as db:
-            db.execute("DELETE FROM session_model_usage WHERE session_id = ?", (session,))
+            if self.shape != "sessions-only":
+                db.execute("DELETE FROM session_model_usage WHERE session_id = ?", (session,))
             db.execute("DELETE FROM messages WHERE session_id = ?", (session,))
             db.execute("DELETE FROM sessions WHERE id = ?", (session,))
 
@@ -178,66 +207,109 @@ class Dashboard(Database):
             return
         counts = columns((*self.SUMS.split(", "), "input_token_semantics"), "INTEGER NOT NULL DEFAULT 0")
         costs = columns((f"{part}_cost_usd" for part in (*self.PARTS, "total")), "TEXT NOT NULL DEFAULT '0'")
-        indexes = ("provider_id, app_type", "created_at", "model", "session_id", "status_code", "app_type, created_at DESC",
-                   "app_type, COALESCE(data_source, 'proxy'), input_tokens, output_tokens, cache_read_tokens,"
-                   " created_at, cache_creation_tokens")
+        indexes = (
+            "provider_id, app_type",
+            "created_at",
+            "model",
+            "session_id",
+            "status_code",
+            "app_type, created_at DESC",
+            "app_type, COALESCE(data_source, 'proxy'), input_tokens, output_tokens, cache_read_tokens,"
+            " created_at, cache_creation_tokens",
+        )
         with self.open() as db:
             db.executescript(f"""
                 PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = {journal}; PRAGMA user_version = 17;
                 CREATE TABLE proxy_request_logs (request_id TEXT PRIMARY KEY,
-                    {columns(("provider_id", "app_type", "model"), "TEXT NOT NULL")}, request_model TEXT, pricing_model TEXT,
+                    {
+                columns(("provider_id", "app_type", "model"), "TEXT NOT NULL")
+            }, request_model TEXT, pricing_model TEXT,
                     {counts}, {costs}, latency_ms INTEGER NOT NULL, first_token_ms INTEGER, duration_ms INTEGER,
                     status_code INTEGER NOT NULL, error_message TEXT, session_id TEXT, provider_type TEXT,
                     is_streaming INTEGER NOT NULL DEFAULT 0, cost_multiplier TEXT NOT NULL DEFAULT '1.0',
                     created_at INTEGER NOT NULL, data_source TEXT NOT NULL DEFAULT 'proxy');
                 {"".join(f"CREATE INDEX logs_{i} ON proxy_request_logs ({on});" for i, on in enumerate(indexes))}
-                CREATE TABLE usage_daily_rollups ({columns(("date", "app_type", "provider_id", "model", "request_model",
-                    "pricing_model"), "TEXT NOT NULL")}, request_count INTEGER NOT NULL, success_count INTEGER NOT NULL,
+                CREATE TABLE usage_daily_rollups ({
+                columns(("date", "app_type", "provider_id", "model", "request_model", "pricing_model"), "TEXT NOT NULL")
+            }, request_count INTEGER NOT NULL, success_count INTEGER NOT NULL,
                     {counts}, total_cost_usd TEXT NOT NULL DEFAULT '0', avg_latency_ms INTEGER NOT NULL DEFAULT 0,
                     PRIMARY KEY (date, app_type, provider_id, model, request_model, pricing_model));
                 CREATE TABLE model_pricing (model_id TEXT PRIMARY KEY, display_name TEXT NOT NULL,
                     {columns((f"{part}_cost_per_million" for part in self.PARTS), "TEXT NOT NULL")});
                 CREATE TABLE providers ({columns(("id", "app_type", "name", "settings_config"), "TEXT NOT NULL")},
-                    category TEXT, created_at INTEGER, sort_index INTEGER, notes TEXT, meta TEXT NOT NULL DEFAULT '{{}}',
+                    category TEXT, created_at INTEGER, sort_index INTEGER, notes TEXT,
+                    meta TEXT NOT NULL DEFAULT '{{}}',
                     is_current BOOLEAN NOT NULL DEFAULT 0, in_failover_queue BOOLEAN NOT NULL DEFAULT 0,
                     cost_multiplier TEXT NOT NULL DEFAULT '1.0', provider_type TEXT, PRIMARY KEY (id, app_type));
                 CREATE TABLE proxy_config (app_type TEXT PRIMARY KEY, proxy_enabled INTEGER, listen_address TEXT,
                     listen_port INTEGER, enable_logging INTEGER);
                 INSERT INTO proxy_config VALUES ('claude', 0, '127.0.0.1', 15721, 1);""")
-            db.executemany(f"INSERT INTO model_pricing VALUES ({marks(6)})",
-                           [(model, model, *rates) for model, rates in PRICES.items()])
+            db.executemany(
+                f"INSERT INTO model_pricing VALUES ({marks(6)})",
+                [(model, model, *rates) for model, rates in PRICES.items()],
+            )
         for days in (0, 45):
             self.add_row(f"neighbour-{days}", time.time() - days * DAY, app="claude", provider="p", source="proxy")
 
-    def add_row(self, request_id, at, tokens=(7, 7, 7, 7), cost=0.5, model="glm-5.2", session=None,
-                app="hermes", provider="_hermes_session", source="hermes_session"):
-        self.sql(f"""INSERT INTO proxy_request_logs (request_id, app_type, provider_id, data_source, model, request_model,
+    def add_row(
+        self,
+        request_id,
+        at,
+        tokens=(7, 7, 7, 7),
+        cost=0.5,
+        model="glm-5.2",
+        session=None,
+        app="hermes",
+        provider="_hermes_session",
+        source="hermes_session",
+    ):
+        self.sql(
+            f"""INSERT INTO proxy_request_logs (request_id, app_type, provider_id, data_source, model, request_model,
             pricing_model, session_id, created_at, total_cost_usd, {self.SUMS}, latency_ms, status_code)
-            VALUES ({marks(14)}, 0, 200)""", request_id, app, provider, source, model, model, model, session, int(at),
-                 f"{cost:.8f}", *tokens)
+            VALUES ({marks(14)}, 0, 200)""",
+            request_id,
+            app,
+            provider,
+            source,
+            model,
+            model,
+            model,
+            session,
+            int(at),
+            f"{cost:.8f}",
+            *tokens,
+        )
 
     def backfill_costs(self):
         """CC Switch prices every zero-cost row that it has a price for (here: by the plain model name)."""
-        price = " + ".join(f"{tokens} * {part}_cost_per_million" for tokens, part in zip(self.SUMS.split(", "), self.PARTS))
+        price = " + ".join(
+            f"{tokens} * {part}_cost_per_million" for tokens, part in zip(self.SUMS.split(", "), self.PARTS)
+        )
         with self.open() as db:
             db.create_function("plain", 1, lambda name: name.rsplit("/")[-1].split(":")[0].lower())
             db.execute(f"""UPDATE proxy_request_logs SET total_cost_usd = COALESCE((SELECT printf('%.6f',
                 ({price}) * cost_multiplier / 1e6) FROM model_pricing WHERE model_id = plain(model)), total_cost_usd)
                 WHERE CAST(total_cost_usd AS REAL) <= 0""")
 
-    def rollup(self):
+    def rollup(self, cutoff=None):
         """What CC Switch does at every start: fold rows over 30 days old into daily sums, and delete them."""
         self.backfill_costs()
-        cutoff, sums = noon(29) - 12 * 3600, ["request_count", "success_count", *self.SUMS.split(", "), "total_cost_usd"]
+        cutoff, sums = (
+            cutoff or noon(29) - 12 * 3600,
+            ["request_count", "success_count", *self.SUMS.split(", "), "total_cost_usd"],
+        )
         with self.open() as db:
-            db.execute(f"""INSERT INTO usage_daily_rollups (date, app_type, provider_id, model, request_model,
+            db.execute(
+                f"""INSERT INTO usage_daily_rollups (date, app_type, provider_id, model, request_model,
                     pricing_model, input_token_semantics, {", ".join(sums)})
                 SELECT date(created_at, 'unixepoch', 'localtime'), app_type, provider_id, model,
                     COALESCE(request_model, ''), COALESCE(pricing_model, ''), 2, COUNT(*), SUM(status_code / 100 = 2),
                     {", ".join(f"SUM({c})" for c in sums[2:])}
                 FROM proxy_request_logs WHERE created_at < ? GROUP BY 1, 2, 3, 4, 5, 6
                 ON CONFLICT (date, app_type, provider_id, model, request_model, pricing_model)
-                DO UPDATE SET {", ".join(f"{c} = {c} + excluded.{c}" for c in sums)}""", (cutoff,))
+                DO UPDATE SET {", ".join(f"{c} = {c} + excluded.{c}" for c in sums)}""",
+                (cutoff,),
+            )
             db.execute("DELETE FROM proxy_request_logs WHERE created_at < ?", (cutoff,))
 
     def _shown(self, select, where=OURS, group=""):
@@ -260,24 +332,38 @@ class Machine:
         self.home, self.truth = Path(home), []
         self.home.mkdir(parents=True, exist_ok=True)
         local = self.home / "AppData" / "Local"
-        data = {"win32": local, "darwin": self.home / "Library/Application Support"}.get(sys.platform, self.home / ".local/share")
+        data = {"win32": local, "darwin": self.home / "Library/Application Support"}.get(
+            sys.platform, self.home / ".local/share"
+        )
         self.root = local / "hermes" if os.name == "nt" else self.home / ".hermes"
         self.tauri = (local.with_name("Roaming") if os.name == "nt" else data) / "com.ccswitch.desktop"
         self.state = data / "hermes-usage-sync"
         self.ledger = self.state / "sync-state.db"
         self.dashboard = Dashboard(self.home / ".cc-switch/cc-switch.db") if dashboard else None
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("HERMES", "CC_SWITCH", "XDG_", "PYTHON"))}
-        self.env.update(HOME=str(home), USERPROFILE=str(home), LOCALAPPDATA=str(local), APPDATA=str(local.with_name("Roaming")),
-                        PYTHONIOENCODING="utf-8")
+        self.env.update(
+            HOME=str(home),
+            USERPROFILE=str(home),
+            LOCALAPPDATA=str(local),
+            APPDATA=str(local.with_name("Roaming")),
+            PYTHONIOENCODING="utf-8",
+        )
 
     def hermes(self, profile="default", **options):
         folder = self.root if profile == "default" else self.root / "profiles" / profile
         return Hermes(folder / "state.db", self.truth, **options)
 
     def start(self, *args, script="hermes_usage_sync.py", **env):
-        return subprocess.Popen([sys.executable, str(PROJECT / script), *map(str, args)], env={**self.env, **env},
-                                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                                encoding="utf-8", errors="replace", cwd=str(self.home))
+        return subprocess.Popen(
+            [sys.executable, str(PROJECT / script), *map(str, args)],
+            env={**self.env, **env},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            cwd=str(self.home),
+        )
 
     def run(self, *args, code=0, **options):
         """Run the product; check its exit code (one, or a tuple of them) and that it neither crashed nor leaked."""
@@ -286,26 +372,42 @@ class Machine:
             out, err = process.communicate(timeout=120)
         finally:
             process.kill()
-        assert process.returncode in (code if isinstance(code, tuple) else (code,)), \
+        assert process.returncode in (code if isinstance(code, tuple) else (code,)), (
             f"{args}: exit {process.returncode}, expected {code}: {(out + err)[-300:]}"
+        )
         assert "Traceback" not in out + err and SECRET not in out + err, (out + err)[-300:]
         return subprocess.CompletedProcess(args, process.returncode, out, err)
+
+    def call(self, *args):
+        """Run the script inside this process, which is quicker; returns its outcome."""
+        import hermes_usage_sync
+
+        with mock.patch.dict(os.environ, self.env, clear=True):
+            return hermes_usage_sync.perform(hermes_usage_sync.parse_arguments(list(map(str, args))))
 
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)
 
     def expected(self):
-        return Totals(len(self.truth), *(sum(c.tokens[i] for c in self.truth) for i in range(4)), sum(c.cost for c in self.truth))
+        return Totals(
+            len(self.truth), *(sum(c.tokens[i] for c in self.truth) for i in range(4)), sum(c.cost for c in self.truth)
+        )
 
     def agrees(self, requests=None):
         """The dashboard shows the truth: requests, tokens and cost; and, row per call, its models and days."""
         shown, true = self.dashboard.totals(), self.expected()
         true = true._replace(requests=true.requests if requests is None else requests)
-        assert shown[:5] == true[:5] and abs(shown.cost - true.cost) < 1e-5 + true.cost * 1e-6, f"shows {shown}, truth {true}"
+        assert shown[:5] == true[:5] and abs(shown.cost - true.cost) < 1e-5 + true.cost * 1e-6, (
+            f"shows {shown}, truth {true}"
+        )
         if requests is None:
-            for column, counts in (("model", Counter(c.model for c in self.truth)),
-                                   ("date", Counter(str(date.fromtimestamp(c.at)) for c in self.truth))):
-                assert self.dashboard.requests_by(column) == counts, f"by {column}: {self.dashboard.requests_by(column)}, truth {dict(counts)}"
+            for column, counts in (
+                ("model", Counter(c.model for c in self.truth)),
+                ("date", Counter(str(date.fromtimestamp(c.at)) for c in self.truth)),
+            ):
+                assert self.dashboard.requests_by(column) == counts, (
+                    f"by {column}: {self.dashboard.requests_by(column)}, truth {dict(counts)}"
+                )
 
     def sync(self, *args, requests=None, **options):
         self.run(*args, **options)
@@ -323,3 +425,12 @@ class MachineTest(unittest.TestCase):
         home = os.path.realpath(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, home, ignore_errors=True)
         self.m = Machine(home)
+
+
+def used(m):
+    """A synced profile with one session that CC Switch will roll up, and one from just now."""
+    h = m.hermes()
+    h.call("old", 10, at=noon(45))
+    h.call("new", 5)
+    m.sync()
+    return h

@@ -1,0 +1,271 @@
+"""Crashes, locks, restores, renames and lost files: nothing is lost and nothing is doubled."""
+
+import random
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+from world import COUNTERS, ROUTE, Dashboard, MachineTest, marks, noon, used
+
+
+def synced_by_version_1(m):
+    h = m.hermes()
+    h.call("old", 10, at=noon(45))
+    h.call("new", 5)
+    key = ("session_id", *ROUTE, "task")
+    m.state.mkdir(parents=True)
+    with closing(sqlite3.connect(str(m.ledger))) as db, db:
+        db.execute(
+            f"CREATE TABLE snapshots (key PRIMARY KEY, profile, {', '.join(key + COUNTERS)},"
+            " cost_status, source_last_seen, established, updated_at)"
+        )
+        for row in h.sql(f"SELECT {', '.join(key + COUNTERS)}, cost_status, last_seen FROM session_model_usage"):
+            m.dashboard.add_row(f"hermes_session:{row[0]}", row[-1], tokens=row[7:11], cost=row[12], session=row[0])
+            for profile in (".hermes", "renamed"):
+                db.execute(
+                    f"INSERT INTO snapshots VALUES ({marks(20)})",
+                    ("\x1f".join((profile, *row[:6])), profile, *row, 1, time.time()),
+                )
+    m.dashboard.rollup()
+    return h
+
+
+class Faults(MachineTest):
+    def test_killed_at_any_moment(self):
+        m = self.m
+        h, dice = m.hermes(), random.Random(1)
+        h.call("first", 1500, at=noon(40))
+        started = time.time()
+        m.run()
+        span = time.time() - started
+        for turn in range(25):
+            h.call(f"old{turn}", 1500, at=noon(40))
+            h.call("live", 2)
+            process = m.start()
+            time.sleep(span * dice.uniform(0.3, 1.1))
+            process.kill()
+            process.communicate()
+            if turn % 2:
+                m.dashboard.rollup()
+        m.sync()
+
+    def test_a_failed_write_loses_nothing(self):
+        m = self.m
+        h = used(m)
+        h.call("new", 5)
+        m.dashboard.sql(
+            "CREATE TRIGGER full BEFORE INSERT ON proxy_request_logs BEGIN SELECT RAISE(ABORT, 'disk full'); END"
+        )
+        m.run(code=30)
+        m.dashboard.sql("DROP TRIGGER full")
+        h.call("new", 3)
+        m.sync()
+
+    def test_a_locked_dashboard_loses_nothing(self):
+        m = self.m
+        h = used(m)
+        with closing(sqlite3.connect(str(m.dashboard.path), isolation_level=None)) as app:
+            app.execute("BEGIN IMMEDIATE")
+            m.run()
+            h.call("new", 5)
+            m.run(code=30)
+        h.call("new", 3)
+        m.sync()
+
+    def test_several_syncs_at_once(self):
+        m = self.m
+        h = m.hermes()
+        for turn in range(4):
+            h.call(f"s{turn}", 200)
+            running = []
+            for _ in range(4):
+                running.append(m.start())
+                h.call("live", 3)
+            for process in running:
+                out, err = process.communicate()
+                assert process.returncode == 0, out + err
+        m.sync()
+
+    def test_the_rollup_changes_nothing(self):
+        m = self.m
+        h = used(m)
+        for _ in range(2):
+            m.dashboard.rollup()
+            h.call("old", 2)
+            m.sync()
+        report = m.json("--report")
+        assert report["reconciled"] is True and report["ccSwitch"]["input_tokens"] == m.expected().input
+
+    def test_a_restored_dashboard_is_refilled(self):
+        m = self.m
+        h = used(m)
+        backup = m.dashboard.backup()
+        h.call("late-import", 4, at=noon(50))
+        h.call("new", 3)
+        m.sync()
+        m.dashboard.rollup()
+        h.delete("late-import")
+        m.dashboard.restore(backup)
+        m.dashboard.rollup()
+        h.call("new", 2)
+        m.sync()
+
+    def test_lost_rows_and_rollups_are_refilled(self):
+        m = self.m
+        h = used(m)
+        m.dashboard.rollup()
+        h.call("later", 4)
+        m.sync()
+        m.dashboard.sql("DELETE FROM proxy_request_logs WHERE session_id = 'new'")
+        m.sync()
+        m.dashboard.sql("DELETE FROM usage_daily_rollups")
+        m.sync()
+        m.dashboard.path.unlink()
+        m.dashboard = Dashboard(m.dashboard.path)
+        m.sync()
+
+    def test_a_restored_hermes_counts_only_new_calls(self):
+        m = self.m
+        h = used(m)
+        older = h.backup()
+        h.call("new", 5)
+        m.sync()
+        newer = h.backup()
+        for state in (older, newer, older):
+            h.restore(state)
+            m.sync()
+        h.call("new", 5)
+        m.sync()
+
+    def test_a_renamed_profile_counts_once(self):
+        m = self.m
+        names = ("work", "job", "work")
+        m.hermes("work").call("a", 10)
+        m.sync()
+        for old, new in zip(names, names[1:]):
+            (m.root / "profiles" / old).rename(m.root / "profiles" / new)
+            m.hermes(new).call("a", 3)
+            m.sync()
+
+    def test_a_copied_profile_counts_once_then_diverges(self):
+        m = self.m
+        h = m.hermes("work")
+        h.call("a", 10)
+        m.sync()
+        h.call("a", 2)
+        for name in ("copy", "yet-another"):
+            shutil.copytree(h.path.parent, m.root / "profiles" / name)
+        m.sync()
+        h.call("a", 1)
+        m.hermes("copy").call("a", 4)
+        m.sync()
+        m.hermes("yet-another").restore(m.hermes("copy").backup())
+        m.sync()
+        assert m.json("--report")["reconciled"] is True
+
+    def test_equal_ids_are_not_always_one_session(self):
+        m = self.m
+        h = m.hermes()
+        h.call("api-1234", 5, at=noon(2))
+        m.hermes("work").call("api-1234", 5, at=noon(1))
+        m.sync()
+        h.delete("api-1234")
+        h.call("api-1234", 7)
+        m.sync()
+        h.sql("UPDATE sessions SET started_at = started_at - 100, source = 'recovered'")
+        h.call("api-1234", 1)
+        m.sync()
+
+    def test_a_half_done_migration_adds_nothing(self):
+        m = self.m
+        h = used(m)
+        h.call("new", 2, model="gpt-5")
+        h.call("new", 1, task="vision")
+        m.sync()
+        h.sql("ALTER TABLE session_model_usage RENAME TO session_model_usage_v21")
+        m.sync()
+        h.sql("ALTER TABLE session_model_usage_v21 RENAME TO session_model_usage")
+        h.call("new", 1)
+        m.sync()
+
+    def test_a_lost_ledger_is_refused_then_rebuilt(self):
+        m = self.m
+        m.hermes().call("old", 10, at=noon(45))
+        m.sync()
+        m.dashboard.rollup()
+        shutil.rmtree(m.state)
+        m.run("--check", code=42)
+        error = m.json(code=40)["error"]
+        assert "--purge" in error and "--adopt" in error
+        m.sync("--first-run", "baseline", code=40)
+        m.run("--purge")
+        m.sync()
+
+    def test_a_lost_ledger_can_keep_the_history(self):
+        m = self.m
+        h = m.hermes()
+        h.call("pruned", 10, at=noon(45))
+        h.call("chat", 5, at=noon(3))
+        m.hermes("work").call("b", 4, at=noon(4))
+        m.sync()
+        m.dashboard.rollup()
+        h.delete("pruned")
+        shutil.rmtree(m.state)
+        assert "--yes" in m.json("--purge", code=40)["error"]
+        m.agrees()
+        h.call("chat", 2, at=noon(1))
+        m.sync("--adopt", "--hermes-db", h.path)
+        h.call("chat", 3)
+        m.sync()
+        m.sync("--backfill")
+        m.run("--purge", "--yes")
+        assert m.dashboard.totals().requests == 0
+
+    def test_an_outdated_or_damaged_ledger_never_doubles(self):
+        m = self.m
+        h = used(m)
+        older = m.ledger.read_bytes()
+        h.call("new", 4)
+        m.sync()
+        m.ledger.write_bytes(older)
+        m.sync(code=(0, 40))
+        m.ledger.write_bytes(b"garbage " * 1000)
+        m.sync(code=(30, 40, 42))
+        assert m.ledger.read_bytes().startswith(b"garbage")
+
+    def test_version_1_is_adopted(self):
+        m = self.m
+        h = synced_by_version_1(m)
+        h.delete("old")
+        h.call("new", 3)
+        h.call("newer", 2)
+        m.sync(requests=7)
+        m.sync(requests=7)
+        with closing(sqlite3.connect(str(m.ledger))) as db:
+            assert db.execute(
+                "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'snapshots'"
+            ).fetchall()
+        m.run("--purge")
+        m.sync()
+
+    def test_another_writer_stops_the_sync(self):
+        m = self.m
+        h = used(m)
+        m.dashboard.add_row("hermes:other-tool:1", time.time())
+        before = m.dashboard.totals()
+        h.call("new", 3)
+        m.run(code=40)
+        assert m.dashboard.totals() == before and m.json("--report", code=42)["reconciled"] is False
+        m.run("--adopt")
+        adopted = m.dashboard.totals()
+        h.call("new", 2)
+        m.run()
+        assert m.dashboard.totals().requests == adopted.requests + 2
+
+    def test_a_native_importer_stops_the_sync(self):
+        m = self.m
+        h = used(m)
+        m.dashboard.sql("CREATE TABLE hermes_usage_deltas (id)")
+        h.call("new", 3, shown=False)
+        m.sync(code=42)

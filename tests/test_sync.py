@@ -1,0 +1,365 @@
+"""Everyday use of the script, as a user runs it."""
+
+import json
+import re
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+from world import (
+    OURS,
+    PROJECT,
+    SECRET,
+    TOKENS,
+    Dashboard,
+    MachineTest,
+    noon,
+    price,
+    used,
+)
+
+
+class Sync(MachineTest):
+    def test_ordinary_use(self):
+        m = self.m
+        h, work = m.hermes(), m.hermes("work", journal="DELETE")
+        h.call("a", 3)
+        h.call("a", 2, model="qwen3:8b")
+        h.call("a", task="title_generation", model="gpt-5-mini")
+        work.call("b", 4)
+        m.sync()
+        h.call("a", 7, tokens=(11, 13, 17, 19), cost=0.0000001)
+        h.call("a", 2, tokens=(1, 1, 1, 1), cost=0.0000001)
+        work.call("c")
+        m.sync()
+        assert m.json("--report")["reconciled"] is True
+        m.run("--check")
+        assert SECRET.encode() not in m.ledger.read_bytes() + m.dashboard.path.read_bytes()
+
+    def test_the_script_works_alone(self):
+        m = self.m
+        m.hermes().call("a", 3)
+        m.sync(script=shutil.copy(PROJECT / "hermes_usage_sync.py", m.home))
+
+    def test_rows_follow_cc_switch_conventions(self):
+        m = self.m
+        m.hermes().call("a", 3, tokens=(3, 0, 0, 0), cost=1e-7)
+        m.sync()
+        with m.dashboard.open() as db:
+            db.row_factory = sqlite3.Row
+            rows = [dict(row) for row in db.execute(f"SELECT * FROM proxy_request_logs WHERE {OURS}")]
+        fixed = dict(
+            provider_type="hermes_session",
+            data_source="hermes_session",
+            request_model="glm-5.2",
+            pricing_model="glm-5.2",
+            input_token_semantics=2,
+            latency_ms=0,
+            first_token_ms=None,
+            duration_ms=None,
+            status_code=200,
+            session_id="a",
+        )
+        for row in rows:
+            assert {key: row[key] for key in fixed} == fixed and row["request_id"].startswith("hermes_session:"), row
+            assert all(type(row[key]) is int for key in row if key.endswith(("_tokens", "_at"))), row
+            assert all(re.fullmatch(r"\d+(\.\d+)?", row[key]) for key in row if key.endswith("_cost_usd")), row
+
+    def test_idle_and_read_only_runs_write_nothing(self):
+        m = self.m
+        h = m.hermes(journal="DELETE")
+        h.call("a", 3)
+        schema, before = m.dashboard.sql("SELECT * FROM sqlite_master"), (h.fingerprint(), m.dashboard.fingerprint())
+        for args in (["--check"], ["--report"], ["--dry-run", "-v"], ["--dry-run", "--register-provider"]):
+            m.run(*args)
+        assert m.json("--dry-run")["planned"] == 3
+        assert before == (h.fingerprint(), m.dashboard.fingerprint()) and not m.ledger.exists()
+        m.sync()
+        after = m.dashboard.fingerprint()
+        m.sync()
+        m.run("--purge", "--dry-run")
+        m.run("--purge", "--check", code=2)
+        assert (h.fingerprint(), m.dashboard.fingerprint()) == (before[0], after)
+        assert schema == m.dashboard.sql("SELECT * FROM sqlite_master")
+
+    def test_a_long_session_lands_on_its_own_days(self):
+        m = self.m
+        h = m.hermes()
+        for days, calls in ((40, 7), (39, 1), (12, 30), (3, 2)):
+            h.call("chat", calls, at=noon(days), every=60)
+        m.sync()
+        h.call("chat", 4, at=noon(2))
+        h.call("chat", 5, at=noon(1), model="gpt-5")
+        h.call("chat", 3)
+        m.sync()
+
+    def test_usage_still_in_the_wal_counts(self):
+        m = self.m
+        h = m.hermes()
+        with closing(sqlite3.connect(str(h.path))) as gateway:
+            gateway.execute("SELECT * FROM sessions").fetchall()
+            for _ in range(3):
+                h.call("a", 2)
+                m.sync()
+
+    def test_every_hermes_shape_is_read(self):
+        m = self.m
+        for shape in ("current", "no-task", "sessions-only", "usage-only"):
+            h = m.hermes(shape, shape=shape)
+            h.call(shape, 3)
+            m.sync()
+            h.call(shape, 2)
+            m.sync()
+        (m.root / "profiles/unused").mkdir()
+        m.sync()
+
+    def test_upgrading_hermes_adds_nothing(self):
+        m = self.m
+        early, h = m.hermes("early", shape="sessions-only"), m.hermes(shape="sessions-only")
+        early.call("chat", 2, at=noon(9))
+        early.call("chat", 3, at=noon(4))
+        early.migrate()
+        h.call("a", 5)
+        m.sync()
+        h.migrate()
+        m.sync()
+        h.call("a", 2)
+        h.call("a", 1, task="vision")
+        m.sync()
+        h.call("a", 3, usage_row=False)
+        h.call("imported", 2, usage_row=False)
+        m.sync()
+        h.sql("UPDATE sessions SET model = 'gpt-5' WHERE id = 'a'")
+        h.migrate()
+        m.sync()
+
+    def test_old_and_new_dashboards(self):
+        m = self.m
+        h = m.hermes()
+        h.call("a", 3)
+        m.dashboard.sql("ALTER TABLE proxy_request_logs DROP COLUMN input_token_semantics")
+        m.dashboard.sql("DROP TABLE proxy_config")
+        m.dashboard.sql("DROP TABLE model_pricing")
+        m.sync()
+        m.dashboard.sql("PRAGMA journal_mode = WAL")
+        m.dashboard.sql("PRAGMA user_version = 99")
+        m.dashboard.sql("ALTER TABLE proxy_request_logs ADD COLUMN service_tier TEXT")
+        h.call("a", 2)
+        m.sync()
+        assert m.dashboard.sql("PRAGMA journal_mode") == [("wal",)]
+
+    def test_finds_moved_databases(self):
+        m = self.m
+        m.root = m.home / "数据 #1 50%" / "agent"
+        m.hermes().call("a", 2)
+        m.hermes("work").call("b", 3)
+        m.dashboard = Dashboard(m.home / "云 drive" / "cc-switch.db")
+        m.tauri.mkdir(parents=True)
+        (m.tauri / "app_paths.json").write_text(
+            json.dumps({"app_config_dir_override": "~/云 drive"}, ensure_ascii=False), "utf-8"
+        )
+        m.sync(HERMES_HOME=str(m.root / "profiles/work"))
+        m.hermes().call("a")
+        (m.home / ".cc-switch/settings.json").write_text(json.dumps({"hermesConfigDir": str(m.root)}), "utf-8-sig")
+        m.sync()
+        m.run("--check", PYTHONIOENCODING="cp1252")
+
+    def test_runs_inside_a_profiles_cron_job(self):
+        m = self.m
+        m.hermes().call("a", 2)
+        m.hermes("work").call("b", 3)
+        fake = m.root / "profiles/work/home"
+        fake.mkdir()
+        m.sync(HERMES_HOME=str(fake.parent), HOME=str(fake), HERMES_REAL_HOME=str(m.home))
+        m.sync()
+
+    def test_missing_and_wrong_files_have_their_exit_codes(self):
+        m = self.m
+        assert m.json(code=10)["code"] == 10
+        m.hermes().call("a")
+        m.run("--cc-switch-db", m.home / "absent.db", code=20)
+        assert not (m.home / "absent.db").exists()
+        m.run("--cc-switch-db", m.hermes().path, code=21)
+        m.run("--hermes-db", m.dashboard.path, code=11)
+        (m.home / "text.db").write_text("not a database " * 100)
+        m.run("--cc-switch-db", m.home / "text.db", code=21)
+        m.sync()
+
+    def test_a_corrupt_profile_does_not_stop_the_rest(self):
+        m = self.m
+        m.hermes().call("a", 3)
+        m.hermes("broken").path.write_bytes(b"garbage " * 1000)
+        m.hermes("zoo").call("b", 2)
+        result = m.run(code=11)
+        assert "broken" in result.stdout + result.stderr
+        m.agrees()
+
+    def test_garbage_cells_are_named_and_left_out(self):
+        m = self.m
+        h = m.hermes(shape="usage-only")
+        h.call("good", 3)
+        for session, cell in (
+            ("prose", "input_tokens = 'hello'"),
+            ("huge", "api_call_count = 9e15"),
+            ("below", "output_tokens = -5"),
+        ):
+            h.call(session, shown=False)
+            h.sql(f"UPDATE session_model_usage SET {cell} WHERE session_id = ?", session)
+        for session, cell in (("future", "last_seen = 9e12"), ("undated", "first_seen = NULL, last_seen = NULL")):
+            h.call(session)
+            h.sql(f"UPDATE session_model_usage SET {cell} WHERE session_id = ?", session)
+        m.sync()
+        problems = str(m.json("--check", code=42)["problems"])
+        assert all(name in problems for name in ("prose", "huge", "below")), problems
+        assert m.dashboard.sql("SELECT MAX(created_at) FROM proxy_request_logs")[0][0] <= time.time()
+
+    def test_free_usage_stays_free(self):
+        m = self.m
+        h = m.hermes()
+        h.call(
+            "plan", 2, model="gpt-5.5", provider="openai-codex", mode="subscription_included", status="included", cost=0
+        )
+        h.call("plan", task="compression", model="gpt-5.5", provider="auto", url="https://llm.example/v1/", cost=0)
+        h.call("plan", task="title_generation", model="gpt-5.5", provider="", url="", cost=0)
+        h.call("free", 2, model="deepseek/deepseek-v4-flash:free", provider="openrouter", cost=0)
+        m.sync()
+        m.dashboard.backfill_costs()
+        m.agrees()
+
+    def test_missing_and_absurd_costs_use_the_price_table(self):
+        m = self.m
+        h, tokens = m.hermes(), (12_998, 235, 0, 0)
+        h.call(
+            "none",
+            model="anthropic/claude-sonnet-4.5",
+            status="unknown",
+            tokens=tokens,
+            cost=0,
+            true_cost=price("claude-sonnet-4-5-20250929", tokens),
+        )
+        h.call("relay", model="gpt-5", tokens=tokens, cost=555.17, true_cost=price("gpt-5", tokens))
+        h.call("rare", model="my-own-model", status="unknown", cost=0)
+        m.sync()
+        assert "my-own-model" in m.run("--check", code=(0, 42)).stdout
+
+    def test_a_bill_replaces_its_estimate(self):
+        m = self.m
+        h = m.hermes(shape="usage-only")
+        h.call("a", 10, true_cost=0.012)
+        m.run()
+        h.sql(
+            "UPDATE session_model_usage SET actual_cost_usd = 0.12, cost_status = 'actual', last_seen = ?", time.time()
+        )
+        m.run()
+        assert abs(m.dashboard.totals().cost - 0.12) < 1e-6 and m.dashboard.totals()[1:5] == m.expected()[1:5]
+
+    def test_calls_through_the_proxy_count_once(self):
+        m = self.m
+        h = m.hermes()
+        m.dashboard.sql("UPDATE proxy_config SET listen_port = 3088")
+        h.call("proxied", 4, url="http://localhost:3088/v1", shown=False)
+        h.call("excluded", 2, provider="openai", shown=False)
+        h.call("ollama", 3, url="http://127.0.0.1:11434/v1")
+        h.call("keyed", 1, url=f"https://user:{SECRET}@relay.example/{SECRET}/v1?key={SECRET}")
+        codex = m.hermes("codex")
+        codex.path.with_name("config.yaml").write_text(
+            f"model:\n  api_key: {SECRET}\n  openai_runtime: codex_app_server\n"
+        )
+        codex.call("logged-by-codex", 2, provider="openai-codex", cost=0, shown=False)
+        m.sync("--exclude-provider", "openai")
+        h.call("excluded", 1, provider="openai", shown=False)
+        m.sync()
+        assert m.json("--report")["reconciled"] is True and SECRET.encode() not in m.ledger.read_bytes()
+
+    def test_one_row_per_growth(self):
+        m = self.m
+        h = m.hermes()
+        h.call("a", 10, at=noon(3))
+        h.call("a", 10, at=noon(2))
+        m.sync("--rows", "delta", "--status-code", 204, requests=1)
+        assert m.dashboard.sql(f"SELECT status_code FROM proxy_request_logs WHERE {OURS}") == [(204,)]
+        h.call("a", 3)
+        m.sync(requests=2)
+        h.call("a", 3)
+        m.sync("--rows", "call", requests=5)
+        h.call("big", 30, tokens=(1, 1, 200_000_000, 1))
+        m.run("--rows", "delta")
+        assert m.dashboard.totals()[1:5] == m.expected()[1:5]
+        assert m.dashboard.sql("SELECT MAX(cache_read_tokens) FROM proxy_request_logs")[0][0] < 2**32
+
+    def test_a_baseline_acts_once_and_backfill_undoes_it(self):
+        m = self.m
+        h = m.hermes()
+        h.call("before", 10, at=noon(5))
+        history = [m.truth.pop() for _ in range(10)]
+        m.sync("--first-run", "baseline")
+        h.call("before", 2)
+        h.call("after", 5)
+        m.sync("--first-run", "baseline")
+        assert m.json("--report")["reconciled"] is True
+        m.truth += history
+        m.sync("--backfill")
+        m.sync("--backfill")
+
+    def test_purge_takes_only_ours_and_a_sync_restores_it(self):
+        m = self.m
+        h = used(m)
+        neighbours = m.dashboard.totals(f"NOT ({OURS})")
+        m.dashboard.rollup()
+        h.delete("old")
+        m.sync()
+        assert "purged" in m.json("--purge")
+        assert m.dashboard.totals().requests == 0 and m.dashboard.totals(f"NOT ({OURS})") == neighbours
+        m.sync()
+        first = Dashboard(str(m.dashboard.path) + ".hermes-usage-sync.bak")
+        assert first.totals().requests == 0 and first.sql(
+            "SELECT 1 FROM proxy_request_logs WHERE request_id = 'neighbour-45'"
+        )
+
+    def test_the_provider_is_opt_in_and_never_live(self):
+        m = self.m
+        used(m)
+        assert m.dashboard.sql("SELECT * FROM providers") == []
+        m.sync("--register-provider")
+        ((name, meta),) = m.dashboard.sql(
+            "SELECT name, meta FROM providers WHERE id = '_hermes_session' AND app_type = 'hermes'"
+        )
+        assert name == "Hermes Agent" and json.loads(meta)["liveConfigManaged"] is False
+        assert m.json("--unregister-provider")["unregistered"] and m.dashboard.sql("SELECT * FROM providers") == []
+
+    def test_json_keeps_its_keys(self):
+        m = self.m
+        m.hermes().call("a", 3)
+        assert set(m.json()) >= set(
+            [
+                "mode",
+                "hermesRows",
+                "planned",
+                "inserted",
+                "duplicates",
+                "skipped",
+                "resets",
+                "dryRun",
+                "stateDb",
+                "ccSwitchDb",
+            ]
+        )
+        assert set(m.json("--check")) >= set(
+            ["hermesDb", "hermesRows", "ccSwitchDb", "ccSwitchRows", "stateDb", "snapshots", "problems"]
+        )
+        report = m.json("--report")
+        assert report["hermes"]["api_call_count"] == 3 and report["hermes"]["sessions"] == 1
+        assert all(abs(report["hermes"][key] - report["ccSwitch"][key]) < 1e-6 for key in (*TOKENS, "cost_usd"))
+
+    def test_the_scheduled_run_is_silent_unless_it_fails(self):
+        m = self.m
+        failed = m.run(script="tools/scheduled_sync.py", code=10)
+        assert len(failed.stdout.splitlines()) == 1 and not failed.stderr
+        m.hermes().call("a", 3)
+        with open(m.state / "sync.log", "a") as log:
+            log.write("filler\n" * 200_000)
+        done = m.run("--", "--cost-source", "hermes", script="tools/scheduled_sync.py")
+        m.agrees()
+        lines = (m.state / "sync.log").read_text("utf-8").splitlines()
+        assert done.stdout + done.stderr == "" and "inserted=3" in lines[-1] and len(lines) < 50_000
