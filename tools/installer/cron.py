@@ -6,13 +6,13 @@ import io
 import os
 import re
 import shlex
-import shutil
+from pathlib import Path
 
-from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure
+from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder
 
 from .job import NAME, Job
 from .scheduler import Definition, Found, Scheduler
-from .system import must_run, run
+from .system import delete_file, must_run, run, tentative_file
 
 MARK = f" # {NAME}: written by hermes-usage-install"
 WHERE = "your crontab"
@@ -27,20 +27,27 @@ class Cron(Scheduler):
     program = "crontab"
 
     def definitions(self, job: Job) -> list[Definition]:
-        return [Definition(WHERE, crontab_line(job))]
+        launcher = [] if fits(job.command) else [Definition(str(launcher_path()), job.launcher())]
+        return [*launcher, Definition(WHERE, crontab_line(job))]
 
     def install(self, job: Job) -> None:
         others = other_lines()
         if others and not others.endswith(b"\n"):
             others += b"\n"
-        write_crontab(others + os.fsencode(crontab_line(job)))
+        content = others + os.fsencode(crontab_line(job))
+        if fits(job.command):
+            write_crontab(content)
+            delete_file(launcher_path())
+        else:
+            with tentative_file(launcher_path(), job.launcher().encode()):
+                write_crontab(content)
 
     def find(self) -> list[Found]:
-        lines = read_crontab() if shutil.which(self.program) else []
-        return [Found(WHERE, active=not line.lstrip().startswith(b"#")) for line in lines if is_ours(line)]
+        return [Found(WHERE, active=not line.lstrip().startswith(b"#")) for line in read_crontab() if is_ours(line)]
 
     def remove(self) -> None:
         write_crontab(other_lines())
+        delete_file(launcher_path())
 
     def when_it_runs(self) -> str:
         return "It runs while the cron daemon does."
@@ -59,18 +66,27 @@ def time_fields(every: int) -> str:
     )
 
 
-def crontab_line(job: Job) -> str:
+def launcher_path() -> Path:
+    """Holds a command that is too long for the crontab."""
+    return Path(state_folder(), "cron-job.py")
+
+
+def escaped(command: list[str]) -> str:
     # cron ends a command at a bare %, and its variants disagree on two backslashes in a row. Every backslash is
     # inside single quotes here, so an empty pair of quotes can part it from what follows.
-    command = shlex.join(job.command).replace("\\", "\\''").replace("%", "\\%") + MARK
-    size = len(os.fsencode(command))
-    if size > LONGEST_COMMAND:
-        raise Failure(
-            EXIT_USAGE,
-            f"The command is too long for cron: {size:,} bytes, of {LONGEST_COMMAND} allowed. Shorten the paths in it "
-            "(with --remote, that includes PATH), or choose another scheduler with --via.",
-        )
-    return f"{time_fields(job.every)} {command}\n"
+    return shlex.join(command).replace("\\", "\\''").replace("%", "\\%") + MARK
+
+
+def fits(command: list[str]) -> bool:
+    return len(os.fsencode(escaped(command))) <= LONGEST_COMMAND
+
+
+def crontab_line(job: Job) -> str:
+    command = job.command if fits(job.command) else [job.python, str(launcher_path())]
+    if not fits(command):
+        message = f"The paths of Python and of the state folder are too long for cron's {LONGEST_COMMAND} bytes."
+        raise Failure(EXIT_USAGE, f"{message} Choose another scheduler with --via.")
+    return f"{time_fields(job.every)} {escaped(command)}\n"
 
 
 def is_ours(line: bytes) -> bool:

@@ -1,33 +1,58 @@
-"""Chooses a Hermes profile, and runs the `hermes` command for it."""
+"""Chooses Hermes profiles, and runs the `hermes` command for one."""
 
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
-from hermes_usage_sync import EXIT_NO_HERMES, Failure, hermes_homes
+from hermes_usage_sync import EXIT_NO_HERMES, Failure, Profile, hermes_homes, is_in_wsl, real_path
 
-from .system import run
+from .system import Result, run
+
+# Hermes takes no other folder under profiles/ for a profile.
+PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-def profile_home(name: str | None) -> Path:
-    """The folder of the named profile; with no name, the one in HERMES_HOME, else the default one."""
-    profiles = hermes_homes()
-    if not profiles:
+def profiles() -> list[Profile]:
+    """Those that this machine's `hermes` command serves; one inside WSL has a Hermes of its own."""
+    return [found for found in hermes_homes() if PROFILE_NAME.fullmatch(found.name) and not is_in_wsl(found.home)]
+
+
+def some_profiles() -> list[Profile]:
+    known = profiles()
+    if not known:
         raise Failure(EXIT_NO_HERMES, "Found no Hermes folder. Run Hermes once, or set HERMES_HOME to its folder.")
-    current = os.path.expanduser(os.environ.get("HERMES_HOME", ""))
-    if name is None and os.path.isdir(current):
-        return Path(os.path.abspath(current))
-    for profile in profiles:
-        if profile.name == (name or "default"):
-            return Path(profile.home)
-    names = ", ".join(sorted({profile.name for profile in profiles}))
-    raise Failure(EXIT_NO_HERMES, f"Hermes has no profile named {name or 'default'}. Give --profile one of: {names}.")
+    return known
 
 
-def run_hermes(home: Path, *arguments: str) -> str:
-    """Returns what Hermes said. It exits 0 after many failures, so the caller must check the effect."""
+def named_profile(name: str) -> Profile:
+    known = some_profiles()
+    for profile in known:
+        if profile.name == name.lower():
+            return profile
+    names = ", ".join(sorted({profile.name for profile in known}))
+    raise Failure(EXIT_NO_HERMES, f"Hermes has no profile named {name!r}. Give --profile one of: {names}.")
+
+
+def current_profile() -> Profile:
+    """The one that a plain `hermes` uses: in HERMES_HOME, else chosen by `hermes profile use`, else the default."""
+    given = os.environ.get("HERMES_HOME")
+    for profile in profiles():
+        if given and profile.name != "default" and real_path(profile.home) == real_path(given):
+            return profile
+    chosen = Path(named_profile("default").home, "active_profile")
+    return named_profile(chosen.exists() and chosen.read_text("utf-8-sig", "replace").strip() or "default")
+
+
+def run_hermes(home: Path, *arguments: str) -> Result:
+    """Hermes exits 0 after many failures, so the caller must check the effect."""
     # Given its root folder, Hermes moves on to the profile chosen by `hermes profile use`, unless told not to.
     stay = ["-p", "default"] if os.path.exists(home / "active_profile") else []
     variables = {"HERMES_HOME": str(home), "PYTHONIOENCODING": "utf-8", "NO_COLOR": "1"}
-    return run(["hermes", *stay, *arguments], variables=variables).said("utf-8")
+    return run(["hermes", *stay, *arguments], variables=variables)
+
+
+def hermes_said(result: Result) -> str:
+    # Warnings come first on stderr, and one about config.yaml may quote a key from it.
+    return result._replace(stderr=result.stderr.strip().rpartition(b"\n")[2] if result.code else b"").said("utf-8")

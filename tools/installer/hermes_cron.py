@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes_usage_sync import EXIT_WRITE, Failure, hermes_homes
+from hermes_usage_sync import EXIT_WRITE, Failure, real_path
 
-from .hermes import run_hermes
-from .job import DESCRIPTION, NAME, Job
+from .hermes import hermes_said, profiles, run_hermes
+from .job import NAME, Job
 from .scheduler import Definition, Found, Scheduler
 from .system import delete_file, tentative_file
 
@@ -33,13 +33,17 @@ class HermesCron(Scheduler):
         self.home = home
         self.script = home / "scripts" / SCRIPT
 
+    def python(self, job: Job) -> None:
+        return None
+
     def definitions(self, job: Job) -> list[Definition]:
         summary = f"{NAME}: every {job.every}m, no agent, script {SCRIPT}, delivered locally\n"
-        return [Definition(f"a job in {self.home}", summary), Definition(str(self.script), launcher(job))]
+        # Hermes runs a real file in its scripts folder, with no arguments.
+        return [Definition(str(self.script), job.launcher()), Definition(f"a job in {self.home}", summary)]
 
     def install(self, job: Job) -> None:
         before = self.jobs()
-        with tentative_file(self.script, launcher(job).encode()):
+        with tentative_file(self.script, job.launcher().encode()):
             # A second `create` under the same name makes a duplicate.
             kept = next((old for old in before if old.active and old.every == job.every), None) or self.create(job)
         for old in before:
@@ -60,7 +64,7 @@ class HermesCron(Scheduler):
     def create(self, job: Job) -> CronJob:
         # Without "every", the job would fire once.
         options = ("--no-agent", "--script", SCRIPT, "--name", NAME, "--deliver", "local")
-        said = run_hermes(self.home, "cron", "create", f"every {job.every}m", *options)
+        said = hermes_said(run_hermes(self.home, "cron", "create", f"every {job.every}m", *options))
         for created in self.jobs():
             if created.active and created.every == job.every:
                 return created
@@ -68,7 +72,7 @@ class HermesCron(Scheduler):
         raise Failure(EXIT_WRITE, f"Hermes did not create the job. It said: {said}\n{remedy}")
 
     def delete(self, job: CronJob) -> None:
-        said = run_hermes(self.home, "cron", "remove", job.id)
+        said = hermes_said(run_hermes(self.home, "cron", "remove", job.id))
         if any(left.id == job.id for left in self.jobs()):
             remedy = f"Run `hermes cron remove {job.id}` in the profile at {self.home}."
             raise Failure(EXIT_WRITE, f"Hermes did not remove job {job.id}. It said: {said}\n{remedy}")
@@ -94,22 +98,7 @@ class HermesCron(Scheduler):
             raise Failure(EXIT_WRITE, message) from None
 
 
-def hermes_crons(*also: str | None) -> list[HermesCron]:
-    """One for each profile, and for folders that were profiles under another HERMES_HOME."""
-    homes = [*(profile.home for profile in hermes_homes()), *filter(None, also)]
-    return [HermesCron(home) for home in dict.fromkeys(Path(home).resolve() for home in homes)]
-
-
-def launcher(job: Job) -> str:
-    # Hermes runs a real file in its scripts folder, with its own Python and no arguments.
-    words = "".join(f"    {word!r},\n" for word in (job.script, *job.arguments))
-    return f'''\
-"""{DESCRIPTION}. Written by hermes-usage-install."""
-
-import runpy
-import sys
-
-sys.argv = [
-{words}]
-runpy.run_path(sys.argv[0], run_name="__main__")
-'''
+def hermes_crons(recorded: str | None) -> list[HermesCron]:
+    """One for each profile, and for the recorded folder, which may have been a profile under another HERMES_HOME."""
+    homes = filter(None, [*(profile.home for profile in profiles()), recorded])
+    return list({real_path(home): HermesCron(Path(home)) for home in homes}.values())

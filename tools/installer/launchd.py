@@ -9,11 +9,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_usage_sync import EXIT_WRITE, Failure
+from hermes_usage_sync import EXIT_WRITE, Failure, user_folder
 
 from .job import NAME, Job
 from .scheduler import Definition, Found, Scheduler
-from .system import delete_file, must_run, run, tentative_file, user_home
+from .system import delete_file, must_run, run, tentative_file
 
 LABEL = f"local.{NAME}"
 REMEDY = "Run this as the user who is logged in at the Mac's screen, without sudo, or use --via cron."
@@ -52,7 +52,7 @@ class Launchd(Scheduler):
 
 
 def agent_path() -> Path:
-    return user_home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"
+    return Path(user_folder("Library", "LaunchAgents", f"{LABEL}.plist"))
 
 
 def agent(job: Job) -> bytes:
@@ -61,7 +61,7 @@ def agent(job: Job) -> bytes:
 
 
 def domain() -> str:
-    return f"gui/{os.getuid()}"
+    return f"gui/{os.getuid()}"  # type: ignore[attr-defined,unused-ignore]
 
 
 def is_loaded() -> bool:

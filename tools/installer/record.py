@@ -13,6 +13,7 @@ class Record(NamedTuple):
     every: int
     since: int
     via: str
+    python: str | None
     command: list[str]
     hermes_home: str | None
 
@@ -30,7 +31,8 @@ def read_record() -> Record | None:
     try:
         stored = json.loads(record_path().read_bytes())
         record = Record(*(stored[field] for field in Record._fields))
-        texts = [record.via, record.hermes_home or "", *record.command]
+        texts = [record.via, record.python or "", record.hermes_home or "", *record.command]
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    return record if isinstance(record.every, int) and all(isinstance(text, str) for text in texts) else None
+    usable = isinstance(record.every, int) and record.command and all(isinstance(text, str) for text in texts)
+    return record if usable else None

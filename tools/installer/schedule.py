@@ -8,19 +8,33 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
-from hermes_usage_sync import EXIT_ATTENTION, EXIT_USAGE, EXIT_WRITE, Failure, say, schedule_health, state_folder
+from hermes_usage_sync import (
+    EXIT_ATTENTION,
+    EXIT_USAGE,
+    EXIT_WRITE,
+    Failure,
+    Options,
+    find_dashboard,
+    find_profiles,
+    no_hermes,
+    real_path,
+    say,
+    schedule_health,
+    state_folder,
+)
 
 from .cron import Cron
-from .hermes import profile_home
+from .hermes import current_profile, named_profile
 from .hermes_cron import HermesCron, hermes_crons
 from .job import Job
 from .launchd import Launchd
 from .record import Record, encode_record, read_record, record_path
 from .scheduler import Found, Scheduler
 from .schtasks import TaskScheduler
-from .system import tell, tentative_file, write_file
+from .system import NoProgram, report, tell, tentative_file, write_file
 from .systemd import Systemd, manager_answers
 
 SYSTEM_SCHEDULERS = {scheduler.name: scheduler for scheduler in (TaskScheduler(), Launchd(), Systemd(), Cron())}
@@ -35,7 +49,7 @@ class Survey(NamedTuple):
 
 def choose(via: str, profile: str | None) -> Scheduler:
     if via == HermesCron.name:
-        return HermesCron(profile_home(profile).resolve())
+        return HermesCron(Path((current_profile() if profile is None else named_profile(profile)).home))
     if profile is not None:
         raise Failure(EXIT_USAGE, "--profile needs --via hermes. Every schedule syncs all the profiles.")
     if via == "auto":
@@ -48,18 +62,24 @@ def hermes_home(scheduler: Scheduler) -> str | None:
     return str(scheduler.home) if isinstance(scheduler, HermesCron) else None
 
 
+def is_at(scheduler: Scheduler, via: str, home: str | None) -> bool:
+    own = hermes_home(scheduler)
+    return scheduler.name == via and (own and real_path(own)) == (home and real_path(home))
+
+
 def survey(record: Record | None, but: Scheduler | None = None) -> Survey:
     """Look in every scheduler. One that cannot be read is a problem only if the schedule was put there."""
     result = Survey({}, [], [])
     for scheduler in (*SYSTEM_SCHEDULERS.values(), *hermes_crons(record.hermes_home if record else None)):
-        place = (scheduler.name, hermes_home(scheduler))
-        if but and place == (but.name, hermes_home(but)):
+        if but and is_at(scheduler, but.name, hermes_home(but)):
             continue
         try:
             found = scheduler.find()
         except Failure as failure:
-            recorded = record and place == (record.via, record.hermes_home)
-            (result.problems if recorded else result.notes).append(str(failure))
+            if record and is_at(scheduler, record.via, record.hermes_home):
+                result.problems.append(f"{failure}\nIf {record.via} is gone for good, delete\n  {record_path()}")
+            elif not isinstance(failure, NoProgram):
+                result.notes.append(str(failure))
             continue
         if found:
             result.found[scheduler] = found
@@ -77,21 +97,26 @@ def remove_all(surveyed: Survey, dry_run: bool) -> list[str]:
             problems.append(str(failure))
             continue
         for one in found:
-            tell(f"{'Would remove' if dry_run else 'Removed'} the schedule via {scheduler.name}: {one.where}")
+            tell(f"{'Would remove' if dry_run else 'Removed'} the schedule via {scheduler.name}:\n  {one.where}")
     report("Note", surveyed.notes)
     return problems
 
 
-def report(label: str, messages: list[str]) -> None:
-    for message in messages:
-        tell(f"{label}: {message}")
+def obstacles(options: Options) -> list[str]:
+    """What would make the first run fail. It may be gone by then, so the schedule is made anyway."""
+    found = [] if options.remotes or options.imports or find_profiles(options) else [str(no_hermes())]
+    try:
+        find_dashboard(options)
+    except Failure as failure:
+        found.append(str(failure))
+    return [f"The runs will fail for now. {obstacle}" for obstacle in found]
 
 
 def interval(every: int) -> str:
     return "every minute" if every == 1 else f"every {every:,} minutes"
 
 
-def schedule(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
+def install(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
     definitions = scheduler.definitions(job)
     others = survey(read_record(), but=scheduler)
     if dry_run:
@@ -104,11 +129,13 @@ def schedule(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
     if not shutil.which(scheduler.program):
         message = f"Cannot schedule via {scheduler.name}: there is no `{scheduler.program}` on PATH."
         raise Failure(EXIT_WRITE, f"{message} Install it, or choose another scheduler with --via.")
-    record = Record(job.every, int(time.time()), scheduler.name, job.command, hermes_home(scheduler))
+    command = [job.script, *job.arguments]
+    record = Record(job.every, int(time.time()), scheduler.name, scheduler.python(job), command, hermes_home(scheduler))
     with tentative_file(record_path(), encode_record(record)):
         scheduler.install(job)
-    tell(f"Scheduled the sync {interval(job.every)} via {scheduler.name}: {definitions[-1].where}")
+    tell(f"Scheduled the sync {interval(job.every)} via {scheduler.name}:\n  {definitions[-1].where}")
     tell(scheduler.when_it_runs())
+    report("Note", obstacles(job.sync_options))
     problems = remove_all(others, dry_run)
     report("Problem", [f"An earlier schedule may still run. {problem}" for problem in problems])
     return EXIT_ATTENTION if problems else 0
@@ -120,12 +147,13 @@ def uninstall(dry_run: bool) -> int:
         tell("Nothing is scheduled.")
     problems = remove_all(surveyed, dry_run)
     if problems:
-        raise Failure(EXIT_WRITE, "\n".join(["The schedule may still run.", *problems]))
+        report("Problem", [f"The schedule may still run. {problem}" for problem in problems])
+        return EXIT_WRITE
     # Version 1.0's task leaves a log and no record; without one, its silence would look like a fault.
     if not dry_run and (surveyed.found or os.path.exists(record_path())):
         write_file(record_path(), encode_record(None))
     if surveyed.found:
-        tell(f"The dashboard's rows stay, and so does the ledger in {state_folder()}")
+        tell(f"The dashboard's rows stay, and so does the ledger in\n  {state_folder()}")
     return 0
 
 
@@ -139,10 +167,8 @@ def faults(record: Record | None, surveyed: Survey) -> list[str]:
     if any(not one.active for one in found):
         problems.append("A schedule is switched off. Run `schedule` to switch it on, or `uninstall`.")
     if record and found:
-        # Hermes brings its own Python.
-        files = record.command[1:2] if record.via == HermesCron.name else record.command[:2]
-        missing = [path for path in files if not os.path.exists(path)]
-        problems += [f"The schedule runs {path}, which is gone. Run `schedule` again." for path in missing]
+        missing = [path for path in (record.python, record.command[0]) if path and not os.path.exists(path)]
+        problems += [f"The schedule runs a file that is gone. Run `schedule` again.\n  {path}" for path in missing]
     return problems
 
 
@@ -152,15 +178,15 @@ def status() -> int:
     for scheduler, found in surveyed.found.items():
         how_often = f" {interval(record.every)}" if record and record.via == scheduler.name else ""
         for one in found:
-            tell(f"Scheduled{how_often} via {scheduler.name}: {one.where}")
+            tell(f"Scheduled{how_often} via {scheduler.name}:\n  {one.where}")
         tell(scheduler.when_it_runs())
     if not surveyed.found:
         tell("No schedule was found." if record else "Nothing is scheduled. Run `schedule` to start.")
     elif record:
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-        say(f"Command: {join(record.command)}")
+        tell(f"Command:\n  {join([record.python or 'python', *record.command])}")
     summary, complaints = schedule_health()
-    tell(summary)
+    tell(f"Last run: {summary}")
     problems = [*faults(record, surveyed), *complaints]
     report("Problem", problems)
     report("Note", surveyed.notes)

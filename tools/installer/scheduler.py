@@ -22,6 +22,10 @@ class Scheduler(ABC):
     name: str
     program: str
 
+    def python(self, job: Job) -> str | None:
+        """The interpreter that runs the job; None if the scheduler brings its own."""
+        return job.python
+
     @abstractmethod
     def definitions(self, job: Job) -> list[Definition]:
         """What `install` would write. Refuses a job that this scheduler cannot run exactly. Changes nothing."""
@@ -32,7 +36,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def find(self) -> list[Found]:
-        """Our schedules here; none if the machine has no such scheduler."""
+        """Our schedules here."""
 
     @abstractmethod
     def remove(self) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -25,6 +24,8 @@ REMEDY = (
     f"If access is denied, {WHERE} may have been made by an administrator or another user. "
     f"Run `schtasks /delete /tn {NAME}` as an administrator, then this again."
 )
+# Task Scheduler expands %NAME%, and has no escape. It leaves every other % alone.
+VARIABLE = re.compile(r"%(\w)(?=[\w() .-]*%)")
 SETTINGS = {
     "DisallowStartIfOnBatteries": "false",
     "StopIfGoingOnBatteries": "false",
@@ -38,11 +39,14 @@ class TaskScheduler(Scheduler):
     name = "schtasks"
     program = "schtasks"
 
+    def python(self, job: Job) -> str:
+        return windowless_python()
+
     def definitions(self, job: Job) -> list[Definition]:
         return [Definition(WHERE, task(job).decode("utf-16"))]
 
     def install(self, job: Job) -> None:
-        if sys.platform == "win32" and not os.path.lexists(windowless_python()):
+        if not os.path.lexists(windowless_python()):
             message = f"There is no {windowless_python()}, so each run would open a window."
             raise Failure(EXIT_WRITE, f"{message} Run this with a Python that has one, or use --via hermes.")
         path = Path(state_folder(), "task.xml")
@@ -54,11 +58,9 @@ class TaskScheduler(Scheduler):
             delete_file(path)
 
     def find(self) -> list[Found]:
-        if not shutil.which(self.program):
-            return []
-        # Everything but the exit code and the XML is in the user's language.
+        # Everything but the XML is in the user's language.
         result = run(["schtasks", "/query", "/tn", NAME, "/xml"])
-        return [] if result.code else [Found(WHERE, active=b"<Enabled>false<" not in result.stdout)]
+        return [Found(WHERE, active=b"<Enabled>false<" not in result.stdout)] if b"<Task" in result.stdout else []
 
     def remove(self) -> None:
         must_run(["schtasks", "/delete", "/tn", NAME, "/f"], REMEDY)
@@ -72,14 +74,17 @@ def windowless_python() -> str:
     return str(Path(vars(sys)["_base_executable"]).with_name("pythonw.exe"))
 
 
-def command_line(*words: str) -> str:
-    line = subprocess.list2cmdline(words)
-    # Task Scheduler expands %NAME% and has no escape. It leaves every other % alone.
-    for name in re.findall(r"%([^%]+)(?=%)", line):
-        if name.upper() in os.environ:
-            message = f"Task Scheduler would replace %{name}% in the command with that variable's value."
-            raise Failure(EXIT_USAGE, f"{message} Write the value out, rename the folder, or use --via hermes.")
-    return line
+def command() -> str:
+    python = windowless_python()
+    if os.path.expandvars(python) != python and VARIABLE.search(python):
+        message = "Task Scheduler would take a part of Python's path for a variable."
+        raise Failure(EXIT_USAGE, f"{message} Use another Python, or --via hermes:\n  {python}")
+    return subprocess.list2cmdline([python])
+
+
+def arguments(job: Job) -> str:
+    # %"T"EMP% names no variable, and Python drops the quotes when it splits its command line.
+    return VARIABLE.sub(r'%"\1"', subprocess.list2cmdline([job.script, *job.arguments]))
 
 
 def add(parent: ElementTree.Element, path: str, children: Mapping[str, str]) -> ElementTree.Element:
@@ -93,7 +98,7 @@ def add(parent: ElementTree.Element, path: str, children: Mapping[str, str]) -> 
 def task(job: Job) -> bytes:
     """The definition, in UTF-16 as Task Scheduler exports it."""
     start = (datetime.now() + timedelta(minutes=1)).astimezone().isoformat(timespec="seconds")
-    action = {"Command": command_line(windowless_python()), "Arguments": command_line(job.script, *job.arguments)}
+    action = {"Command": command(), "Arguments": arguments(job)}
     root = ElementTree.Element("Task", version="1.3", xmlns=NAMESPACE)
     add(root, "RegistrationInfo", {"Description": DESCRIPTION})
     trigger = add(root, "Triggers/TimeTrigger", {"StartBoundary": start})

@@ -6,16 +6,19 @@ import os
 import shutil
 import subprocess
 import sys
-import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator, Mapping, NamedTuple, Sequence, TextIO
 
-from hermes_usage_sync import EXIT_WRITE, Failure, say
+from hermes_usage_sync import EXIT_WRITE, Failure, say, wrapped
 
 TIME_LIMIT_SECONDS = 120
 # Windows' own programs write to a pipe in the console's code page.
 PROGRAM_ENCODING = "oem" if sys.platform == "win32" else "utf-8"
+
+
+class NoProgram(Failure):
+    """A program is not on PATH."""
 
 
 class Result(NamedTuple):
@@ -32,7 +35,7 @@ class Result(NamedTuple):
 def run(command: Sequence[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> Result:
     program = shutil.which(command[0])
     if program is None:
-        raise Failure(EXIT_WRITE, f"There is no `{command[0]}` on PATH. Add its folder to PATH and run this again.")
+        raise NoProgram(EXIT_WRITE, f"There is no `{command[0]}` on PATH. Add its folder to PATH and run this again.")
     try:
         done = subprocess.run(
             [program, *command[1:]],
@@ -56,11 +59,6 @@ def must_run(command: Sequence[str], remedy: str, stdin: bytes = b"") -> None:
         raise Failure(EXIT_WRITE, f"`{' '.join(command)}` failed: {result.said()}\n{remedy}")
 
 
-def user_home() -> Path:
-    # In Hermes' terminal, HOME can be a folder inside the profile.
-    return Path(os.environ.get("HERMES_REAL_HOME") or Path.home())
-
-
 @contextmanager
 def changing(path: Path) -> Iterator[None]:
     try:
@@ -70,14 +68,14 @@ def changing(path: Path) -> Iterator[None]:
         raise Failure(EXIT_WRITE, message) from None
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes, private: bool = True) -> None:
     """Replace a file in one step, so that a scheduler never reads half of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     with changing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         try:
+            draft.touch(0o600 if private else 0o666)  # launchd refuses a definition that others can write.
             draft.write_bytes(content)
-            draft.chmod(0o600)  # launchd refuses a definition that others can write.
             os.replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)
@@ -105,7 +103,10 @@ def tentative_file(path: Path, content: bytes) -> Iterator[None]:
 
 
 def tell(text: str, stream: TextIO | None = None) -> None:
-    """Print prose in 80 columns. A path is never cut."""
-    for paragraph in text.splitlines():
-        for line in textwrap.wrap(paragraph, 79, break_long_words=False, break_on_hyphens=False):
-            say(line, stream)
+    """Print prose in 80 columns. An indented line, for a path or a command, stays whole."""
+    say(wrapped(text), stream)
+
+
+def report(label: str, messages: Sequence[str]) -> None:
+    for message in messages:
+        tell(f"{label}: {message}")

@@ -7,11 +7,11 @@ import os
 import shutil
 from pathlib import Path
 
-from hermes_usage_sync import Failure
+from hermes_usage_sync import Failure, user_folder
 
 from .job import DESCRIPTION, NAME, Job
 from .scheduler import Definition, Found, Scheduler
-from .system import delete_file, must_run, run, tentative_file, user_home
+from .system import delete_file, must_run, run, tentative_file
 
 SERVICE, TIMER = f"{NAME}.service", f"{NAME}.timer"
 SYSTEMCTL = ("systemctl", "--user")
@@ -34,6 +34,9 @@ class Systemd(Scheduler):
         service, timer = service_unit(job).encode(), timer_unit(job).encode()
         try:
             with tentative_file(unit_path(SERVICE), service), tentative_file(unit_path(TIMER), timer):
+                if os.environ.get("XDG_CONFIG_HOME"):
+                    # systemd starts before the shell's profile sets this, and then looks elsewhere for units.
+                    must_run([*SYSTEMCTL, "link", "--force", str(unit_path(SERVICE)), str(unit_path(TIMER))], REMEDY)
                 must_run([*SYSTEMCTL, "daemon-reload"], REMEDY)
                 must_run([*SYSTEMCTL, "restart", TIMER], REMEDY)
                 must_run([*SYSTEMCTL, "enable", TIMER], REMEDY)
@@ -52,6 +55,7 @@ class Systemd(Scheduler):
         running = manager_answers()
         if running:
             must_run([*SYSTEMCTL, "disable", "--now", TIMER], REMEDY)
+            run([*SYSTEMCTL, "disable", SERVICE])  # Removes its link, if it has one.
         for name in (f"timers.target.wants/{TIMER}", SERVICE, TIMER):
             delete_file(unit_path(name))
         if running:
@@ -66,7 +70,7 @@ def manager_answers(*question: str) -> bool:
 
 
 def unit_path(name: str) -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or user_home() / ".config", "systemd", "user", name)
+    return Path(os.environ.get("XDG_CONFIG_HOME") or user_folder(".config"), "systemd", "user", name)
 
 
 def quote(word: str) -> str:
