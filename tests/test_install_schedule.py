@@ -123,6 +123,11 @@ class AnyScheduler(InstallerTest):
         self.m.dashboard.path.unlink()
         self.assertIn("Start CC Switch once", self.install("schedule"))
 
+    def test_arguments_that_a_new_schedule_drops_are_named(self):
+        self.install("schedule", "--", "--remote", "python3")
+        self.assertIn("again with -- --remote python3", self.install("schedule", "--every", 30))
+        self.assertNotIn("again with", self.install("schedule"))
+
     def test_ctrl_c_leaves_no_record_of_a_schedule(self):
         self.schtasks.answer = mock.Mock(side_effect=KeyboardInterrupt)
         self.assertIn("Interrupted", self.install("schedule", "--via", "schtasks", code=130))

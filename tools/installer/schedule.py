@@ -112,13 +112,25 @@ def obstacles(options: Options) -> list[str]:
     return [f"The runs will fail for now. {obstacle}" for obstacle in found]
 
 
+def typed(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def dropped_arguments(previous: Record | None, job: Job) -> list[str]:
+    if not previous or "--" not in previous.command or "--" in job.arguments:
+        return []
+    arguments = typed(previous.command[previous.command.index("--") :])
+    return [f"The earlier schedule had arguments for the sync. To keep them, run this again with\n  {arguments}"]
+
+
 def interval(every: int) -> str:
     return "every minute" if every == 1 else f"every {every:,} minutes"
 
 
 def install(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
     definitions = scheduler.definitions(job)
-    others = survey(read_record(), but=scheduler)
+    previous = read_record()
+    others = survey(previous, but=scheduler)
     if dry_run:
         tell(f"Would schedule the sync {interval(job.every)} via {scheduler.name}. Nothing was changed.")
         remove_all(others, dry_run)
@@ -135,7 +147,7 @@ def install(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
         scheduler.install(job)
     tell(f"Scheduled the sync {interval(job.every)} via {scheduler.name}:\n  {definitions[-1].where}")
     tell(scheduler.when_it_runs())
-    report("Note", obstacles(job.sync_options))
+    report("Note", [*dropped_arguments(previous, job), *obstacles(job.sync_options)])
     problems = remove_all(others, dry_run)
     report("Problem", [f"An earlier schedule may still run. {problem}" for problem in problems])
     return EXIT_ATTENTION if problems else 0
@@ -183,8 +195,7 @@ def status() -> int:
     if not surveyed.found:
         tell("No schedule was found." if record else "Nothing is scheduled. Run `schedule` to start.")
     elif record:
-        join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-        tell(f"Command:\n  {join([record.python or 'python', *record.command])}")
+        tell(f"Command:\n  {typed([record.python or 'python', *record.command])}")
     summary, complaints = schedule_health()
     tell(f"Last run: {summary}")
     problems = [*faults(record, surveyed), *complaints]

@@ -21,8 +21,8 @@ from .system import delete_file, must_run, run, write_file
 NAMESPACE = "http://schemas.microsoft.com/windows/2004/02/mit/task"
 WHERE = f"the task {NAME}"
 REMEDY = (
-    f"If access is denied, {WHERE} may have been made by an administrator or another user. "
-    f"Run `schtasks /delete /tn {NAME}` as an administrator, then this again."
+    f"If access is denied and you made {WHERE} as an administrator, run `schtasks /delete /tn {NAME}` as one, "
+    "then this again. If the task is another user's, schedule with --via hermes."
 )
 # Task Scheduler expands %NAME%, and has no escape. It leaves every other % alone.
 VARIABLE = re.compile(r"%(\w)(?=[\w() .-]*%)")

@@ -64,7 +64,7 @@ def changing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"Cannot change {path}: {error.strerror}. Check that its folder is yours and has room."
+        message = f"Cannot use {path}: {error.strerror}. Check that its folder is yours and has room."
         raise Failure(EXIT_WRITE, message) from None
 
 
