@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -193,13 +194,13 @@ def append(home: str, call: Call) -> None:
                 next_trim[path] = max(LARGEST, os.path.getsize(path) + LARGEST // 10)
 
 
-def read(home: str, holding: bytes = b"") -> Iterator[Call]:
-    """The calls, the newest first. `holding` skips lines without that text, which is quicker than decoding them."""
-    path = path_in(home)
+def read(home: str, *words: str) -> Iterator[Call]:
+    """The calls, the newest first. Given words, it skips lines that hold none of them, and saves decoding those."""
+    path, wanted = path_in(home), re.compile("|".join(re.escape(json.dumps(word)) for word in words).encode())
     if os.path.isfile(path):
         with locked(path):  # Windows cannot replace a file that is being read
             lines = lines_in(path)
-        yield from filter(None, (call_on(line) for line in reversed(lines) if holding in line))
+        yield from filter(None, (call_on(line) for line in reversed(lines) if wanted.search(line)))
 
 
 def clear_auxiliary(home: str) -> int:

@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from typing import NamedTuple as NamedTuple
 
     from hermes_usage_sync import *  # noqa: F403
+    from hermes_usage_sync import __version__ as __version__
 else:
     folders = sys.modules[__package__].__path__
     folders.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
     try:
         from .hermes_usage_sync import *  # noqa: F403
+        from .hermes_usage_sync import __version__ as __version__
     finally:
         folders.pop()

@@ -1,0 +1,114 @@
+"""A report as JSON or CSV, and the writing of a file."""
+
+from __future__ import annotations
+
+import os
+
+from .money import Currency
+from .report import Report, Row
+from .request import mistake
+from .script import DOLLAR, EXIT_WRITE, Failure, Usage, full_path, printable, read_bytes
+from .spend import FIRST_DAY, USER_PRICED, Spend, Window, usd
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+COUNTS = Usage._fields[:6]
+
+
+def spend_fields(spend: Spend, currency: Currency) -> dict[str, Any]:
+    fields: dict[str, Any] = dict(zip(COUNTS, spend.usage), cost_usd=spend.cost / DOLLAR)
+    if currency.code != "USD":
+        fields[f"cost_{currency.code.lower()}"] = usd(currency.convert(spend.cost))
+    fields["labels"] = spend.kinds
+    fields["rate_dates"] = [date for date in spend.details(USER_PRICED) if date[:1].isdecimal()]
+    return fields
+
+
+def plain(value: Any, currency: Currency) -> Any:
+    """Turns rows and spends into objects, and each field in nano-dollars into one in dollars."""
+    if isinstance(value, Row):
+        return {"key": value.key, **spend_fields(value.spend, currency), **plain(value.facts, currency)}
+    if isinstance(value, Spend):
+        return spend_fields(value, currency)
+    if isinstance(value, dict):
+        return dict(
+            (name[:-4] + "usd", usd(part)) if name.endswith("_nano") else (name, plain(part, currency))
+            for name, part in value.items()
+        )
+    return [plain(part, currency) for part in value] if isinstance(value, (list, tuple)) else value
+
+
+def as_json(document: dict[str, Any]) -> bytes:
+    """ASCII, so that any console and any pipe leaves it whole."""
+    import json
+
+    return json.dumps(document).encode() + b"\n"
+
+
+def document_of(report: Report, window: Window, currency: Currency, unpriced: list[str]) -> dict[str, Any]:
+    document = {
+        "rows": report.rows,
+        "total": report.total,
+        **report.more,
+        "since": None if window.since == FIRST_DAY else str(window.since),
+        "until": str(window.last),
+        "currency": currency.code,
+        "rate": currency.rate,
+        "unpriced_models": unpriced,
+        "notes": report.notes,
+    }
+    return dict(plain(document, currency))
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def cell_of(value: object) -> str:
+    """An apostrophe keeps Excel from running a name as a formula, or from rounding an id such as 12e345."""
+    if isinstance(value, list):
+        value = len(value) if value and isinstance(value[0], dict) else " ".join(value)
+    if isinstance(value, float):
+        return f"{value:.9f}".rstrip("0").rstrip(".")
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) or is_number(text) else text
+
+
+def as_csv(report: Report, currency: Currency) -> bytes:
+    """With the byte order mark by which Excel tells UTF-8."""
+    import csv
+    import io
+
+    rows, out = plain(report.rows, currency), io.StringIO()
+    names = list(rows[0] if rows else plain(Row("", Spend()), currency))
+    csv.writer(out).writerows([names, *([cell_of(row.get(name)) for name in names] for row in rows)])
+    return out.getvalue().encode("utf-8-sig")
+
+
+def write_file(name: str, content: bytes) -> str:
+    """Whole or not at all, and never over a database. Returns its full path."""
+    path = os.path.realpath(full_path(name))
+    partial = f"{path}.{os.getpid()}.tmp"
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise mistake(f"{name} is not a file. Give the name of a file to write")
+        if os.path.exists(path) and read_bytes(path, 16) == b"SQLite format 3\0":
+            raise mistake(f"{path} is a database and would be overwritten. Give another name")
+        with open(partial, "wb") as file:
+            file.write(content)
+        os.replace(partial, path)
+    except OSError as error:
+        remedy = "Check that its folder exists and is writable, and that no program has the file open."
+        raise Failure(EXIT_WRITE, f"Cannot write {path}: {error.strerror}. {remedy}") from error
+    finally:
+        if os.path.exists(partial):
+            os.remove(partial)
+    return path

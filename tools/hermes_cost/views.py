@@ -1,0 +1,14 @@
+"""Runs the view that a request names. Only its own module is loaded."""
+
+from __future__ import annotations
+
+from .books import Books
+from .report import Report
+from .request import VIEWS
+
+
+def report_of(books: Books) -> Report:
+    name = books.request.view
+    module = __import__(f"{__package__}.{VIEWS[name].module}", fromlist=[name])
+    report: Report = getattr(module, name)(books)
+    return report
