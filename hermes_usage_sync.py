@@ -23,19 +23,23 @@ MIT licence.
 
 from __future__ import annotations
 
+import gc
 import os
 import sqlite3
 import sys
 import time
-from collections import namedtuple
+from collections import defaultdict, namedtuple
+from contextlib import closing, contextmanager
 from itertools import accumulate, chain, groupby, islice
-from operator import add, attrgetter, lt, sub
+from operator import add, attrgetter, itemgetter, lt, sub
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from argparse import ArgumentParser
     from hashlib import blake2b
-    from typing import Any, Callable, Iterable, Iterator, NamedTuple, NoReturn, Sequence, TextIO
+    from typing import Any, BinaryIO, Callable, Iterable, Iterator, NamedTuple, NoReturn, Sequence, TextIO, TypeVar
 
+    Opened = TypeVar("Opened", bound="Database")
     Times = Callable[[float], list[float]]  # a session's assistant messages after a moment
 else:
     # Importing hashlib and typing would take longer than all the work of an idle sync.
@@ -192,9 +196,15 @@ class Database:
         escaped = path.replace(os.sep, "/").replace("%", "%25").replace("?", "%3F").replace("#", "%23")
         uri = f"file://{'' if escaped.startswith('/') else '/'}{escaped}?mode={mode}"
         try:
-            self.db = sqlite3.connect(uri, self.LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True)
+            self.db = sqlite3.connect(uri, timeout=self.LOCK_WAIT, isolation_level=None, uri=True)
         except sqlite3.Error as error:
             raise self.explain(error) from error
+
+    def __enter__(self: Opened) -> Opened:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.db.close()  # rolls back what is not committed
 
     def explain(self, error: Exception) -> Failure:
         raise NotImplementedError
@@ -231,6 +241,21 @@ def text_of(cell: object) -> str:
 def read_bytes(path: str, limit: int) -> bytes:
     with open(path, "rb") as file:
         return file.read(limit)
+
+
+def replace_file(path: str, fill: Callable[[BinaryIO, str], object], permissions: int) -> None:
+    """Makes a file appear whole or not at all. `fill` gets a temporary file, open and by name."""
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.tmp")
+    try:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
+            fill(file, partial)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        if os.path.exists(partial):
+            os.remove(partial)
 
 
 def batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -468,7 +493,7 @@ def time_of(cell: object) -> float | None:
 def usage_in(cells: Sequence[Any]) -> Usage | None:
     """The eight counter cells as numbers, or None if a count is impossible."""
     *counts, estimated, actual = cells
-    if any(type(count) is not int for count in counts):
+    if set(map(type, counts)) != {int}:
         counts = [0 if count is None else count for count in counts]
         if not all(isinstance(count, (int, float)) and count % 1 == 0 for count in counts):
             return None
@@ -476,7 +501,7 @@ def usage_in(cells: Sequence[Any]) -> Usage | None:
     if min(counts) < 0 or counts[0] > MOST_CALLS or max(counts) > MOST_TOKENS:
         return None
     for cost in (actual, estimated):
-        if isinstance(cost, (float, int)) and 0 < cost < MOST_DOLLARS:
+        if cost and isinstance(cost, (float, int)) and 0 < cost < MOST_DOLLARS:
             return Usage._make((*counts, round(cost * DOLLAR)))
     return Usage._make((*counts, 0))
 
@@ -546,9 +571,18 @@ class HermesFile(Database):
         remedy = "The next sync will catch up." if "locked" in str(error) else remedy
         return Failure(EXIT_BAD_HERMES, f"Cannot read Hermes' database {self.path}: {error}. {remedy}")
 
-    def __enter__(self) -> None:
-        """One short read transaction. Hermes may have migrated the file since the last."""
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """One short read transaction."""
         self.query("BEGIN")
+        try:
+            self.describe()
+            yield
+        finally:
+            self.db.rollback()
+
+    def describe(self) -> None:
+        """Asks which tables and columns there are. Hermes may have migrated the file since the last read."""
         self.query("SELECT 1 FROM sqlite_master LIMIT 1")
         if self.schema_version != (version := self.value("PRAGMA schema_version")):
             needs = {table: {"session_id", "input_tokens"} for table in USAGE_TABLES}
@@ -560,11 +594,7 @@ class HermesFile(Database):
             self.schema_version = version
         # A profile that is being created has a file with no tables.
         if version and not self.usage_tables and "sessions" not in self.tables:
-            self.query("ROLLBACK")
             raise self.explain(sqlite3.Error("it has no table of sessions or usage"))
-
-    def __exit__(self, *error: object) -> None:
-        self.db.rollback()
 
     def cells(self, table: str, *names: str) -> str:
         return ", ".join(name if name in self.tables[table] else "NULL" for name in names)
@@ -579,7 +609,7 @@ class HermesFile(Database):
         return f"({' + '.join(present)}) % 2147483647"
 
     def marks(self) -> Marks:
-        with self:
+        with self.reading():
             last = [
                 self.value(f"SELECT IFNULL(MAX(rowid), 0) FROM {table}") if table in self.tables else 0
                 for table in ("sessions", "messages", USAGE_TABLES[0])
@@ -615,14 +645,14 @@ class HermesFile(Database):
         return ids
 
     def ids_seen_since(self, moment: float) -> set[object]:
-        with self:
+        with self.reading():
             if "last_seen" not in self.tables.get(USAGE_TABLES[0], ()):
                 return set()
             found = self.query(f"SELECT session_id FROM {USAGE_TABLES[0]} WHERE last_seen > ?", [moment])
         return {cell for (cell,) in found}
 
     def all_ids(self) -> list[object]:
-        with self:
+        with self.reading():
             numbered = self.query("SELECT rowid, id FROM sessions") if "sessions" in self.tables else []
             others = [self.query(f"SELECT DISTINCT session_id FROM {table}") for table in self.usage_tables]
         return list(dict.fromkeys(found[-1] for found in chain(sorted(numbered), *others)))
@@ -637,7 +667,7 @@ class HermesFile(Database):
             return self.query(f"SELECT {column}, {cells} FROM {table} WHERE ({where}) {more}", ids)
 
         heads, requests, rows = [], [], []
-        with self:
+        with self.reading():
             if "sessions" in self.tables:
                 cells = self.cells("sessions", *ROUTE_COLUMNS[:4], "", *COUNTER_COLUMNS, "started_at", "ended_at")
                 checksum = "1" if self.usage_tables else f"1 + {self.checksum('sessions')}"
@@ -942,7 +972,7 @@ class Snapshot(NamedTuple):
     first_seen: float | None
     last_seen: float | None
     file: int
-    live: bool  # False once the file has lost the counter or it has fallen; kept for the peak
+    live: int  # 0 once the file has lost the counter or it has fallen; kept for the peak
     usage: Usage
 
 
@@ -1049,7 +1079,7 @@ def base_of(counter: Counter, history: list[Snapshot], file: int, exported: bool
 
 
 def growth_of(counter: Counter, snapshots: list[Snapshot], file: File, repeated: bool) -> Growth:
-    history = [snapshot for snapshot in snapshots if is_snapshot_of(snapshot, counter)]
+    history = snapshots and [snapshot for snapshot in snapshots if is_snapshot_of(snapshot, counter)]
     if not history:
         return Growth(counter, counter.usage, None)
     base, previous = base_of(counter, history, file.id, bool(file.host), repeated), previous_in(history, file.id)
@@ -1136,20 +1166,22 @@ def next_snapshots(counters: list[Counter], held: list[Snapshot], file: int, may
     """What replaces a file's live snapshots of a session. Those that are gone or have fallen are retired."""
     snapshots = []
     for counter in counters:
-        previous = next((snapshot for snapshot in held if is_snapshot_of(snapshot, counter)), None)
-        current = Snapshot(counter.key, counter.first_seen, counter.last_seen, file, True, counter.usage)
+        previous = next((s for s in held if is_snapshot_of(s, counter)), None) if held else None
+        current = Snapshot(counter.key, counter.first_seen, counter.last_seen, file, 1, counter.usage)
         if previous and not may_fall:
             current = current._replace(usage=counter.usage.higher(previous.usage))
             current = current._replace(last_seen=latest([current, previous]))
         if previous and not any(map(lt, current.usage, previous.usage)):
             held = [snapshot for snapshot in held if snapshot is not previous]
         snapshots.append(current)
-    return snapshots + [snapshot._replace(live=not may_fall) for snapshot in held]
+    return snapshots + [snapshot._replace(live=int(not may_fall)) for snapshot in held]
 
 
 def spread(count: int, start: float, end: float, opening: bool) -> list[float]:
     """Evenly spaced times, the last at `end`. The first is at `start` if it opened the counter, else after it."""
-    step = (end - start) / max(1, count - opening)
+    if count <= 1:
+        return [end]
+    step = (end - start) / (count - opening)
     return [max(start, end - step * back) for back in range(count - 1, -1, -1)]
 
 
@@ -1179,7 +1211,7 @@ def window_of(growth: Growth, opened: float | None, closed: float | None, now: f
 
 def place_calls(growths: list[Growth], windows: list[Window], times: Times) -> list[list[float]]:
     """When each growth's calls were made: by the session's messages where a quarter hour is at stake, else evenly."""
-    placed = [spread(g.usage.calls or 1, *window, not g.after) for g, window in zip(growths, windows)]
+    placed = [spread(g.usage.calls, *window, not g.after) for g, window in zip(growths, windows)]
     main_loop = [index for index, growth in enumerate(growths) if not growth.counter.route.task and growth.usage.calls]
     if all(windows[index].start // QUARTER_HOUR == windows[index].end // QUARTER_HOUR for index in main_loop):
         return placed
@@ -1253,7 +1285,7 @@ STOP_VERSION_1 = """CREATE TRIGGER IF NOT EXISTS superseded BEFORE INSERT ON sna
 
 
 def sums(prefix: str = "", names: Sequence[str] = Usage._fields) -> str:
-    return ", ".join(f"CAST(TOTAL({prefix}{name}) AS INTEGER)" for name in names)
+    return ", ".join(f"IFNULL(CAST(TOTAL({prefix}{name}) AS INTEGER), 0)" for name in names)
 
 
 class Ledger(Database):
@@ -1277,17 +1309,11 @@ class Ledger(Database):
         try:
             if not self.lock(self.PATIENCE if wait else 0):
                 self.work_on_copy()
-            self.query("PRAGMA cache_size = -8000")
+            self.query("PRAGMA cache_size = -4000")
             self.create_tables()
         except BaseException:
             self.db.close()
             raise
-
-    def __enter__(self) -> Ledger:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.db.close()
 
     def explain(self, error: Exception) -> Failure:
         if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
@@ -1377,9 +1403,15 @@ class Ledger(Database):
         return self.db.in_transaction or (self.lock() and bool(self.value("PRAGMA data_version") == before))
 
     def insert(self, table: str, records: Sequence[Sequence[object]]) -> None:
+        if not records:
+            return
+        one, size = f"({', '.join('?' * len(records[0]))})", 50
+        whole = len(records) - len(records) % size
         try:
-            if records:
-                self.db.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(records[0]))})", records)
+            if whole:  # many rows to a statement is faster
+                groups = (tuple(chain(*group)) for group in batches(records[:whole], size))
+                self.db.executemany(f"REPLACE INTO {table} VALUES {', '.join([one] * size)}", groups)
+            self.db.executemany(f"REPLACE INTO {table} VALUES {one}", records[whole:])
         except sqlite3.Error as error:
             raise self.explain(error) from error
 
@@ -1399,6 +1431,14 @@ class Ledger(Database):
     def snapshots(self, session: int) -> list[Snapshot]:
         found = self.query("SELECT * FROM counter_snapshots WHERE session = ?", [session])
         return [Snapshot._make((*cells[1:6], Usage._make(cells[6:]))) for cells in found]
+
+    def held(self) -> tuple[Usage, Usage, int]:
+        """What the files hold now, how much of that is copies, and in how many sessions."""
+        ((count, *usage),) = self.query(f"SELECT TOTAL(counters > 0), {sums()} FROM holdings")
+        spare = ", ".join(f"SUM({name}) - MAX({name}) AS {name}" for name in Usage._fields)
+        shared = "session IN (SELECT session FROM holdings GROUP BY 1 HAVING COUNT(*) > 1)"
+        (copies,) = self.query(f"SELECT {sums()} FROM (SELECT {spare} FROM holdings WHERE {shared} GROUP BY session)")
+        return Usage(*usage), Usage(*copies), int(count)
 
     def problems(self) -> list[str]:
         found = self.query(
@@ -1461,7 +1501,7 @@ class Bookkeeper:
         self.route_ids = {route: number for number, route in ledger.routes().items()}
         self.last_session, self.last_entry = ledger.last_id("sessions"), ledger.last_id("entries")
         self.found_by = ""
-        self.unsaved: dict[str, list[Sequence[object]]] = {}
+        self.unsaved: dict[str, list[Sequence[object]]] = defaultdict(list)  # by table
         self.sources: dict[int, HermesFile] = {}
         self.shared: dict[int, dict[int, Change]] = {}  # by session and file
 
@@ -1498,9 +1538,6 @@ class Bookkeeper:
                 raise
             self.failures += [] if str(failure) in map(str, self.failures) else [failure]
         self.flush()
-
-    def add(self, table: str, *cells: object) -> None:
-        self.unsaved.setdefault(table, []).append(cells)
 
     def flush(self) -> None:
         while self.unsaved:
@@ -1627,7 +1664,7 @@ class Bookkeeper:
             about = session.source, session.parent, session.cron_request
             known = Known(self.last_session, session.id, session.started_at, None, *about, {})
         if known != before:
-            self.add("sessions", *known[:-1])
+            self.unsaved["sessions"].append(known[:-1])
         others = {self.files[holder]: mark for holder, mark in known.holders.items() if holder != file.id}
         if file.host and any(not other.host and other.path == file.path for other in others):
             return known.id  # an export of this very machine
@@ -1638,8 +1675,8 @@ class Bookkeeper:
         else:
             self.book_growth(change, self.ledger.snapshots(known.id) if before else [])
         parts = [part if is_believable(part) else Usage(*part.counts) for part in change.reading.parts]
-        held = fingerprint, session.checksum, len(parts), session.problem, *total_of(parts)
-        self.add("holdings", known.id, file.id, *held)
+        held = known.id, file.id, fingerprint, session.checksum, len(parts), session.problem, *total_of(parts)
+        self.unsaved["holdings"].append(held)
         return known.id
 
     def book_shared(self) -> None:
@@ -1650,7 +1687,7 @@ class Bookkeeper:
             booked = [self.sources[file] for file in had if file in self.sources and file not in changes]
             sizes = {file: (had.get(file, ()), change.reading.total.usage) for file, change in changes.items()}
             for file in sorted(changes, key=sizes.__getitem__, reverse=True):
-                earlier = [snapshot._replace(live=False) for snapshot in before if snapshot.file != file]
+                earlier = [snapshot._replace(live=0) for snapshot in before if snapshot.file != file]
                 self.unless_unreadable(self.book_copy, changes[file], had.get(file), earlier, booked)
                 booked += [self.sources[file]] if file in self.sources else []
         self.shared.clear()
@@ -1682,9 +1719,9 @@ class Bookkeeper:
         if held:
             self.ledger.query(f"DELETE FROM counter_snapshots WHERE session = {number} AND file = {file.id} AND live")
         counters = [*reading.main_loop, *reading.auxiliary, reading.total]
-        for snapshot in next_snapshots(counters, held, file.id, may_fall=not file.host and not reading.damaged):
-            self.add("counter_snapshots", number, *snapshot[:-1], *snapshot.usage)
-            self.resets += not snapshot.live and snapshot.key != TOTAL_KEY
+        kept = next_snapshots(counters, held, file.id, may_fall=not file.host and not reading.damaged)
+        self.unsaved["counter_snapshots"] += [(number, *snapshot[:-1], *snapshot.usage) for snapshot in kept]
+        self.resets += any(not snapshot.live for snapshot in kept[len(counters) :]) if held else 0
         if snapshots and not file.caught_up:  # a renamed profile takes its history along
             for gone in {snapshot.file for snapshot in snapshots if self.files[snapshot.file].gone}:
                 self.update(self.files[gone]._replace(profile=file.profile))
@@ -1692,13 +1729,13 @@ class Bookkeeper:
     def add_entries(self, change: Change, growth: Growth, route: Route, calls: list[float]) -> None:
         if route not in self.route_ids:
             self.route_ids[route] = len(self.route_ids) + 1
-            self.add("routes", self.route_ids[route], *route)
+            self.unsaved["routes"].append((self.route_ids[route], *route))
         content = digest(change.session.id, growth.counter.key, *growth.counter.usage, int(calls[-1]))
         found_by = self.found_by or ("sync" if change.file.caught_up else "first read")
-        about = change.file.id, change.number, self.route_ids[route], content, found_by, growth.late_bill
+        about = change.file.id, change.number, self.route_ids[route], content, found_by, int(growth.late_bill)
         for first_at, last_at, usage in by_quarter_hour(growth.usage, calls):
             self.last_entry += 1
-            self.add("entries", self.last_entry, *about, first_at, last_at, *usage)
+            self.unsaved["entries"].append((self.last_entry, *about, first_at, last_at, *usage))
 
     def book_version_1(self, sources: list[HermesFile]) -> None:
         """Books each session as version 1.0 last saw it. What Hermes has gained since is then ordinary growth."""
@@ -1825,7 +1862,7 @@ def parse_rule(fields: object, is_fallback: bool = False) -> Rule:
     peak = checked(given.get("peak", {"utc": [], "factor": 1}), ("utc", "factor"), ())
     minutes: set[int] = set()
     for window in peak["utc"] if isinstance(peak["utc"], list) else [""]:
-        hours = re.fullmatch(r"\s*([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)\s*", str(window))
+        hours = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d) ?- ?([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)", str(window))
         if not hours or hours.group(1, 2) == hours.group(3, 4):
             raise ValueError("'utc' must be a list of hours such as [\"01:00-04:00\"]")
         start, stop = int(hours[1]) * 60 + int(hours[2]), int(hours[3]) * 60 + int(hours[4])
@@ -1858,7 +1895,8 @@ def read_prices(ledger_path: str) -> tuple[list[Rule], Rule | None]:
         for key in document.keys() - {"rules", "fallback"}:
             raise ValueError(f"unknown key {key!r}; the keys are rules, fallback")
         for number, fields in enumerate(document.get("rules", []), 1):
-            where = f", rule {number}" + (f" ({fields['model']!r})" if isinstance(fields, dict) and "model" in fields else "")
+            model = fields.get("model") if isinstance(fields, dict) else None
+            where = f", rule {number}" + (f" ({model!r})" if model else "")
             rules.append(parse_rule(fields))
         where = ", fallback"
         fallback = parse_rule(document["fallback"], True) if "fallback" in document else None
@@ -1924,7 +1962,8 @@ class Pricer:
             rates = rule.peak_rates if int(at % DAY // 60) in rule.peak_minutes else rule.rates
             return Price("user", parts_of(usage, rates), 0, rule.date)
         # A late bill is for calls that the rates below have priced already, if there are any.
-        if self.cost_source == "auto" and usage.cost_nano and not (late_bill and (self.fallback or self.rates_for(route))):
+        priced_already = late_bill and (self.fallback or self.rates_for(route))
+        if self.cost_source == "auto" and usage.cost_nano and not priced_already:
             return Price("hermes", NO_PARTS, usage.cost_nano)
         listed = self.rates_for(route)
         if listed:
@@ -1968,6 +2007,11 @@ DASHBOARD_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache
 DASHBOARD_COSTS = tuple(f"{part}_cost_usd" for part in ("input", "output", "cache_read", "cache_creation", "total"))
 LOCK_SECONDS, PAUSE_SECONDS = 0.1, 0.025
 ROWS_PER_READ = 20_000
+WAYS_OUT = """There are two ways out; add --dry-run to see what either would do.
+  --adopt  keeps the dashboard as it is, and adds the usage that is newer than
+           its newest Hermes row. Older calls that it lacks stay missing.
+  --purge  removes its Hermes rows; the next sync rebuilds them from the ledger
+           and Hermes. It refuses if that would lose what neither has any more."""
 SHOWN = "('delivered', 'unpriced')"  # the states of the plans that have rows
 
 
@@ -2002,7 +2046,8 @@ class Row(NamedTuple):
 
     @property
     def usage(self) -> Usage:
-        return Usage(1, *self[5:9])
+        tokens = self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_creation_tokens
+        return Usage(1, *tokens, cost_nano=int(self.total_cost_usd.replace(".", "")))
 
     @property
     def day_and_model(self) -> tuple[str, str]:
@@ -2012,8 +2057,8 @@ class Row(NamedTuple):
 
 ROW_CONSTANTS = {
     "app_type": "'hermes'", "provider_id": "'_hermes_session'", "provider_type": "'hermes_session'",
-    "data_source": "'hermes_session'", "request_model": "?2", "pricing_model": "?2", "input_token_semantics": "2",
-    "latency_ms": "0", "is_streaming": "1",
+    "data_source": "'hermes_session'", "request_model": "?{1}", "pricing_model": "?{1}",  # the row's model
+    "input_token_semantics": "2", "latency_ms": "0", "is_streaming": "1",
 }
 
 
@@ -2027,21 +2072,15 @@ class Dashboard(Database):
         self.db.text_factory = bytes
         try:
             self.query(f"PRAGMA query_only = {not write}")
-            self.tables = {text_of(name) for (name,) in self.query("SELECT name FROM sqlite_master")}
+            tables = {text_of(name) for (name,) in self.query("SELECT name FROM sqlite_master")}
             self.row_columns = self.columns("proxy_request_logs")
-            if not self.row_columns >= {"data_source", "request_id", "created_at", *DASHBOARD_TOKENS}:
+            if not self.row_columns >= {"data_source", *Row._fields}:
                 raise self.explain(sqlite3.Error("it lacks the request log of CC Switch 3.13 or later"))
         except Failure:
             self.db.close()
             raise
-        self.rollups = "usage_daily_rollups" in self.tables
+        self.rollups, self.imports_hermes = "usage_daily_rollups" in tables, "hermes_usage_deltas" in tables
         self.counted = (-1, 0)
-
-    def __enter__(self) -> Dashboard:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.db.close()
 
     def explain(self, error: Exception) -> Failure:
         if self.writing or "locked" in str(error):
@@ -2057,19 +2096,20 @@ class Dashboard(Database):
         if self.counted[0] != version:
             rolled = f" + (SELECT TOTAL(request_count) FROM usage_daily_rollups WHERE {OURS})" if self.rollups else ""
             sql = f"SELECT CAST(COUNT(*){rolled} AS INTEGER) FROM proxy_request_logs WHERE {OURS}"
-            self.counted = version, self.value(sql)
+            self.counted = version, self.value(sql) or 0
         return self.counted[1]
 
     @staticmethod
     def sums(requests: str) -> str:
         cost = f"CAST(ROUND(TOTAL(total_cost_usd) * {DOLLAR}) AS INTEGER)"
-        return f"CAST({requests} AS INTEGER), {sums('', DASHBOARD_TOKENS)}, 0, {cost}"
+        return f"IFNULL(CAST({requests} AS INTEGER), 0), {sums('', DASHBOARD_TOKENS)}, 0, IFNULL({cost}, 0)"
 
     def days(self) -> dict[tuple[str, str], Usage]:
         """Our rolled-up usage by day and model."""
-        sql = f"SELECT date, model, {self.sums('TOTAL(request_count)')} FROM usage_daily_rollups WHERE {OURS} GROUP BY 1, 2"
+        cells = self.sums("TOTAL(request_count)")
+        sql = f"SELECT date, model, {cells} FROM usage_daily_rollups WHERE {OURS} GROUP BY 1, 2"
         found = self.query(sql) if self.rollups else []
-        return {(text_of(day), text_of(model)): Usage(*map(whole, cells)) for day, model, *cells in found}
+        return {(text_of(day), text_of(model)): Usage(*cells) for day, model, *cells in found}
 
     def details(self, cells: str) -> tuple[list[Any], dict[tuple[str, str], Usage]]:
         """Selects from our rows a slice at a time, and adds the rolled-up days that go with them."""
@@ -2085,7 +2125,7 @@ class Dashboard(Database):
 
     def usage(self) -> Usage:
         slices, days = self.details(self.sums("COUNT(*)"))
-        return total_of([*(Usage(*map(whole, cells)) for cells in slices), *days.values()])
+        return total_of([*map(Usage._make, slices), *days.values()])
 
     def newest(self) -> int:
         """The second of our newest row, or the end of our last rolled-up day."""
@@ -2093,6 +2133,11 @@ class Dashboard(Database):
         end_of_day = "SELECT CAST(strftime('%s', ?, '+1 day', 'utc') AS INTEGER) - 1"
         moments = [moment for (moment,) in slices] + [self.value(end_of_day, [day]) for day, _ in days]
         return int(min(max(filter(None, moments), default=0), LATEST))
+
+    def costs(self) -> tuple[dict[str, tuple[int, bool]], dict[tuple[str, str], Usage]]:
+        """Each row's cost and whether that is a true 0, and the rolled-up days."""
+        found, days = self.details(f"request_id, ROUND(total_cost_usd * {DOLLAR}), cost_multiplier * 1 = 0")
+        return {text_of(request_id): (cost, free) for request_id, cost, free in found}, days
 
     def price_table(self) -> dict[str, tuple[int, ...]]:
         names = ["model_id", *(name.replace("_usd", "_per_million") for name in DASHBOARD_COSTS[:4])]
@@ -2120,74 +2165,82 @@ class Dashboard(Database):
         if os.path.exists(stem + ".bak") and not dated:
             return stem + ".bak"
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime()) + f"-{time.time_ns() // 10**6 % 1000:03}"
-        target, partial, deadline = stem + (f".{stamp}.bak" if dated else ".bak"), stem + ".tmp", time.monotonic() + 120
+        target, deadline = stem + (f".{stamp}.bak" if dated else ".bak"), time.monotonic() + 120
 
         def pause(status: int, remaining: int, total: int) -> None:
             if time.monotonic() > deadline:  # each write by CC Switch starts the copy again
                 raise sqlite3.OperationalError("it stayed locked or kept changing during the backup")
             time.sleep(PAUSE_SECONDS if remaining else 0)
 
+        def fill(_: BinaryIO, name: str) -> None:
+            with closing(sqlite3.connect(name)) as copy:
+                copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+                self.db.backup(copy, pages=4096, progress=pause)
+
         self.writing = True
         try:
-            # It holds API keys, so it is never more readable than the original.
-            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                copy = sqlite3.connect(partial)
-                try:
-                    copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-                    self.db.backup(copy, pages=4096, progress=pause)
-                finally:
-                    copy.close()
-                os.fsync(file.fileno())
-            os.chmod(partial, os.stat(self.path).st_mode & 0o777)
-            os.replace(partial, target)
+            replace_file(target, fill, os.stat(self.path).st_mode & 0o777)  # it holds API keys
         except sqlite3.Error as error:
             raise self.explain(error) from error
-        finally:
-            if os.path.exists(partial):
-                os.remove(partial)
         folder, prefix = os.path.split(stem + ".2")
-        for name in sorted(n for n in os.listdir(folder) if n.startswith(prefix) and n.endswith(".bak"))[:-3]:
+        names = sorted(name for name in os.listdir(folder) if name.endswith((".bak", ".bak.tmp")))
+        for name in [n for n in names if n.startswith(prefix)][:-3] + [n for n in names if n.startswith("." + prefix)]:
             os.remove(os.path.join(folder, name))
         return target
 
     def write(self, sql: str, records: Iterable[Sequence[object]], progress: Progress | None = None) -> int:
         """Runs a statement for each record, leaving the lock to CC Switch in between. Returns the rows changed."""
-        remaining, size, changed, released = iter(records), 250, 0, 0.0
+        remaining, size, changed, released = iter(records), 20, 0, 0.0
         while batch := list(islice(remaining, size)):
             if not released:
                 self.back_up()
-                self.query("PRAGMA cache_size = -8000")
+                self.query("PRAGMA cache_size = -24000")  # its indexes are written all over
             self.writing, self.counted = True, (-1, 0)
             time.sleep(max(0, released + PAUSE_SECONDS - time.monotonic()))
             self.query("BEGIN IMMEDIATE")
             locked = time.monotonic()
             try:
-                changed += self.db.executemany(sql, batch).rowcount
+                count = self.db.executemany(sql, batch).rowcount
             except self.ERRORS as error:
                 raise self.explain(error) from error
             worked = time.monotonic() - locked
             self.query("COMMIT")
-            released = time.monotonic()
+            released, changed = time.monotonic(), changed + count
             # A slow disk makes every commit slow, however small: that must not shrink the batches to nothing.
-            size = max(20, min(4 * size, int(size * LOCK_SECONDS / max(0.001, min(released - locked, 2 * worked)))))
+            size = max(2, min(4 * size, int(size * LOCK_SECONDS / max(0.001, min(released - locked, 2 * worked)))))
             if progress:
-                progress.advance(len(batch))
+                progress.advance(count)
         return changed
 
     def insert(self, rows: Iterable[Row], count: int) -> int:
-        cells = {name: f"?{number}" for number, name in enumerate(Row._fields, 1)}
-        cells = {name: cell for name, cell in {**cells, **ROW_CONSTANTS}.items() if name in self.row_columns}
-        sql = f"INSERT OR IGNORE INTO proxy_request_logs ({', '.join(cells)}) VALUES ({', '.join(cells.values())})"
+        """Many rows to a statement is a quarter faster. The last is filled up with repeats, which are ignored."""
+        size, width = min(count, 50), len(Row._fields)
+        cells = {**{name: f"?{{{place}}}" for place, name in enumerate(Row._fields)}, **ROW_CONSTANTS}
+        cells = {name: cell for name, cell in cells.items() if name in self.row_columns}
+        one = f"({', '.join(cells.values())})"
+        values = ", ".join(one.format(*range(first, first + width)) for first in range(1, size * width, width))
+        records = (tuple(chain(*group, *group[-1:] * (size - len(group)))) for group in batches(rows, size))
         with Progress("Writing rows to the dashboard", count) as progress:
-            return self.write(sql, rows, progress)
+            sql = f"INSERT OR IGNORE INTO proxy_request_logs ({', '.join(cells)}) VALUES {values}"
+            return self.write(sql, records, progress)
+
+    def set_costs(self, rows: list[Row], days: dict[tuple[str, str], Usage]) -> None:
+        names = (*DASHBOARD_COSTS, "cost_multiplier")
+        sql = f"UPDATE proxy_request_logs SET {', '.join(f'{name} = ?' for name in names)} WHERE request_id = ?"
+        with Progress("Repricing rows", len(rows)) as progress:
+            self.write(sql, map(attrgetter(*names, "request_id"), rows), progress)
+        # A day and model can have two sums, if CC Switch was upgraded that day. Each gets its share.
+        cost = "CASE request_count WHEN ?1 THEN ?2 ELSE printf('%.9f', 1.0 * ?2 * request_count / ?1) END"
+        sql = f"UPDATE usage_daily_rollups SET total_cost_usd = {cost} WHERE {OURS} AND date = ?3 AND model = ?4"
+        self.write(sql, [(usage.calls, dollars(usage.cost_nano), *key) for key, usage in days.items()])
 
     def delete_ours(self) -> None:
         """The newest first and the rollups last: cut short, it leaves what a restore would, which a sync refills."""
         newest = f"SELECT rowid FROM proxy_request_logs WHERE {OURS} ORDER BY rowid DESC LIMIT ?"
         count = self.value(f"SELECT COUNT(*) FROM proxy_request_logs WHERE {OURS}")
-        with Progress("Removing rows, in tens", count // 10 + 1) as progress:
-            self.write(f"DELETE FROM proxy_request_logs WHERE rowid IN ({newest})", [[10]] * (count // 10 + 1), progress)
-        if self.rollups:
+        with Progress("Removing rows", count) as progress:
+            self.write(f"DELETE FROM proxy_request_logs WHERE rowid IN ({newest})", [[50]] * -(-count // 50), progress)
+        if self.days():
             self.write(f"DELETE FROM usage_daily_rollups WHERE {OURS}", [[]])
 
     def set_provider(self, present: bool, dry_run: bool) -> bool:
@@ -2201,31 +2254,34 @@ class Dashboard(Database):
         return dry_run or bool(self.write(card if present else f"DELETE {ours}", [[]]))
 
 
-def whole(cell: int | None) -> int:
-    """A sum over cells that hold both infinities is NULL."""
-    return cell or 0
-
-
 def counted_elsewhere(route: Route, proxy: tuple[set[str], str]) -> str:
     """Why CC Switch has these calls already, if it does."""
     host, _, port = route.origin.partition("://")[2].rpartition(":")
     host, (addresses, proxy_port) = host.strip("[]"), proxy
-    loopback = host in ("localhost", "::1", "0.0.0.0", "::") or (host[:4] == "127." and host.replace(".", "").isdecimal())
+    loopback = host in ("localhost", "::1", "0.0.0.0", "::") or (host[:4] == "127." and not host.strip(".0123456789"))
     if proxy_port and port == proxy_port and (not route.remote if loopback else host in addresses):
         return "proxy"
     return "codex" if route.codex else ""
 
 
-def plan_records(entries: list[Entry], prices: list[Price], rows: int, turn: int, status_code: int) -> list[Any]:
-    """The plans of entries that go out together. The last one carries their rows."""
-    carrier, usage = entries[-1].id, total_of([entry.usage for entry in entries])
-    parts = prices[0].parts if len(prices) == 1 else tuple(map(sum, zip(*(price.parts for price in prices))))
-    flat = sum(price.flat for price in prices)
+def plan_of(entry: Entry, usage: Usage, price: Price, rows: int, turn: int, status_code: int) -> tuple[object, ...]:
+    """The plan of an entry that carries rows: at least `rows`, and enough for its tokens and cost."""
+    tokens = usage.tokens
     # CC Switch prices a row of cost 0 by itself, unless the row says that it is a true 0.
-    state = "unpriced" if prices[-1].source == "unpriced" and any(usage.tokens) and not flat + sum(parts) else "delivered"
-    rows = max(rows, -(-max(usage.tokens) // MOST_TOKENS_IN_A_ROW), flat > 0)
-    records = [(entry.id, turn, state, carrier, status_code, *(0,) * 10) for entry in entries[:-1]]
-    return [*records, (carrier, turn, state, carrier, status_code, int(rows), *usage.tokens, *parts, flat)]
+    state = "unpriced" if price.source == "unpriced" and any(tokens) and not price.cost else "delivered"
+    rows = max(rows, -(-max(tokens) // MOST_TOKENS_IN_A_ROW), min(1, price.flat))
+    return entry.id, turn, state, entry.id, status_code, rows, *tokens, *price.parts, price.flat
+
+
+def rowless_plan(entry: Entry, state: object, carrier: int, turn: int) -> tuple[object, ...]:
+    """For an entry that is withheld, or whose usage is in the rows of a later one."""
+    return entry.id, turn, state, carrier, *(0,) * 11
+
+
+def evenly(amount: int, count: int, form: Callable[[int], Any] = int) -> list[Any]:
+    """An amount in `count` whole shares that add up to it."""
+    least, larger = divmod(amount, count)
+    return [form(least + 1)] * larger + [form(least)] * (count - larger) if larger else [form(least)] * count
 
 
 class Planner:
@@ -2234,7 +2290,7 @@ class Planner:
     ENTRY = "id, route, growth, found_by, late_bill, first_at, " + ", ".join(f"entries.{n}" for n in Usage._fields)
 
     def __init__(self, ledger: Ledger, dashboard: Dashboard, prices: tuple[list[Rule], Rule | None]) -> None:
-        self.ledger, self.dashboard = ledger, dashboard
+        self.ledger, self.dashboard, self.routes = ledger, dashboard, ledger.routes()
         self.pricer = Pricer(ledger.setting("cost_source", "auto"), prices, dashboard.price_table)
 
     def inherited(self) -> Usage:
@@ -2244,17 +2300,29 @@ class Planner:
         return self.inherited().calls + int(self.ledger.value("SELECT TOTAL(row_count) FROM totals"))
 
     def expected(self) -> Usage:
-        tokens = sums("", Usage._fields[1:5])
-        sql = f"SELECT {sums('', ['row_count'])}, {tokens}, 0, {sums('', ['planned_nano'])} FROM totals WHERE state IN {SHOWN}"
-        return self.inherited().plus(Usage(*self.ledger.query(sql)[0]))
+        cells = sums("", ("row_count", *Usage._fields[1:5], "0", "planned_nano"))
+        (planned,) = self.ledger.query(f"SELECT {cells} FROM totals WHERE state IN {SHOWN}")
+        return self.inherited().plus(Usage(*planned))
 
     def usage_by_state(self) -> dict[str, Usage]:
         found = self.ledger.query(f"SELECT state, {sums()} FROM totals GROUP BY 1")
         return {state: Usage(*cells) for state, *cells in found}
 
-    def routes_in(self, state: str) -> list[Route]:
-        routes = self.ledger.routes()
-        return [routes[route] for (route,) in self.ledger.query("SELECT route FROM totals WHERE state = ?", [state])]
+    def unpriced_models(self) -> list[str]:
+        found = self.ledger.query("SELECT route FROM totals WHERE state = 'unpriced'")
+        return sorted({self.routes[route].model for (route,) in found if not self.pricer.rates_for(self.routes[route])})
+
+    def restorable(self, until: int) -> Usage:
+        """The booked usage from before a moment that CC Switch does not count by itself."""
+        proxy = self.dashboard.proxy()
+        found = self.ledger.query(
+            f"SELECT route, state, {sums('entries.')} FROM entries LEFT JOIN plans ON entry = id"
+            f" WHERE first_at < {until} GROUP BY 1, 2"
+        )
+        return total_of([
+            Usage(*usage) for route, state, *usage in found
+            if (state or counted_elsewhere(self.routes[route], proxy)) not in ("proxy", "codex")
+        ])
 
     def add_to_totals(self, where: str) -> None:
         cost = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
@@ -2279,7 +2347,7 @@ class Planner:
         """Takes the dashboard as it stands for everything booked so far whose first call is no later than `until`."""
         self.release("delivered", "unpriced")
         self.ledger.query("DELETE FROM inherited")
-        self.ledger.insert("inherited", [self.dashboard.usage()])
+        self.ledger.insert("inherited", [[max(-(2**62), min(2**62, n)) for n in self.dashboard.usage()]])
         self.ledger.remember(adopted_until=until, adopted_entry=self.ledger.last_id("entries"), begun=1)
         self.ledger.from_version_1 = False
 
@@ -2289,7 +2357,7 @@ class Planner:
         self.ledger.query("DELETE FROM inherited")
         self.ledger.remember(adopted_until=None)
 
-    def withholder(self) -> Callable[[Entry, Route, bool], str]:
+    def withholder(self) -> Callable[[Entry, bool], str]:
         """A function that tells why an entry stays off the dashboard, if it does."""
         proxy, excluded = self.dashboard.proxy(), self.ledger.setting("excluded_providers", "").split("\n")
         cutoffs = [
@@ -2297,16 +2365,17 @@ class Planner:
             for state, name in (("inherited", "adopted"), ("baseline", "baseline"))
             if self.ledger.setting(f"{name}_until") is not None
         ]
-        elsewhere = {route: counted_elsewhere(route, proxy) for route in self.ledger.routes().values()}
+        elsewhere = {number: counted_elsewhere(route, proxy) for number, route in self.routes.items()}
+        unwanted = {number for number, route in self.routes.items() if (route.provider.lower() or None) in excluded}
 
-        def why(entry: Entry, route: Route, planned_before: bool) -> str:
-            if elsewhere[route] and not planned_before:
-                return elsewhere[route]
+        def why(entry: Entry, planned_before: bool) -> str:
+            if elsewhere[entry.route] and not planned_before:
+                return elsewhere[entry.route]
             for state, until, last_entry in cutoffs:
                 early = entry.first_at < until and (entry.id <= last_entry or entry.found_by == "first read")
                 if early or (state == "inherited" and entry.found_by == "version 1.0"):
                     return state
-            return "excluded" if route.provider and route.provider.lower() in excluded else ""
+            return "excluded" if entry.route in unwanted else ""
 
         return why
 
@@ -2316,23 +2385,26 @@ class Planner:
         if after == last:
             return "0"
         turn, status_code = ledger.setting("turn", 0) + 1, ledger.setting("status_code", 200)
-        per_call, routes, why = ledger.setting("rows", "call") == "call", ledger.routes(), self.withholder()
+        per_call, why = ledger.setting("rows", "call") == "call", self.withholder()
         found = ledger.stream(
             f"SELECT state, {self.ENTRY} FROM entries LEFT JOIN plans ON entry = id"
             " WHERE id > ? AND (state IS NULL OR state = 'cleared') ORDER BY id",
             [after],
         )
-        entries = ((Entry._make((*cells[1:7], Usage._make(cells[7:]))), cells[0]) for cells in found)
-        judged = ((why(entry, routes[entry.route], bool(state)), entry) for entry, state in entries)
 
-        def records() -> Iterator[Any]:
-            for (reason, _), together in groupby(judged, lambda j: (j[0], j[1].id if per_call else j[1].growth)):
-                group = [entry for _, entry in together]
-                if reason:
-                    yield from ((entry.id, turn, reason, entry.id, status_code, *(0,) * 10) for entry in group)
-                else:
-                    calls = sum(entry.usage.calls for entry in group)
-                    yield from plan_records(group, self.prices(group, routes), calls if per_call else min(1, calls), turn, status_code)
+        def records() -> Iterator[tuple[object, ...]]:
+            for _, together in groupby(found, itemgetter(1 if per_call else 3)):  # by id or by growth
+                going = []
+                for cells in together:
+                    entry = Entry._make((*cells[1:7], Usage._make(cells[7:])))
+                    reason = why(entry, cells[0] is not None)
+                    if reason:
+                        yield rowless_plan(entry, reason, entry.id, turn)
+                    else:
+                        going.append(entry)
+                if going:
+                    rows = going[0].usage.calls if per_call else max(min(1, entry.usage.calls) for entry in going)
+                    yield from self.plans(going, rows, turn, status_code)
 
         for batch in batches(records(), 2000):
             ledger.insert("plans", batch)
@@ -2341,12 +2413,19 @@ class Planner:
         self.add_to_totals(new)
         return new
 
-    def prices(self, entries: list[Entry], routes: dict[int, Route]) -> list[Price]:
-        return [self.pricer.price(routes[e.route], e.usage, e.first_at, e.late_bill) for e in entries]
+    def plans(self, entries: list[Entry], rows: int, turn: int, status_code: int) -> list[tuple[object, ...]]:
+        """For entries that go out together. The last one carries their rows."""
+        last = entries[-1]
+        usage, price = last.usage, self.pricer.price(self.routes[last.route], last.usage, last.first_at, last.late_bill)
+        for entry in entries[:-1]:
+            more = self.pricer.price(self.routes[entry.route], entry.usage, entry.first_at, entry.late_bill)
+            usage = usage.plus(entry.usage)
+            price = Price(price.source, tuple(map(add, price.parts, more.parts)), price.flat + more.flat)
+        plan = plan_of(last, usage, price, rows, turn, status_code)
+        return [*[rowless_plan(entry, plan[2], last.id, turn) for entry in entries[:-1]], plan]
 
     def reprice(self, since: float) -> str:
         """Gives the plans that have rows today's prices. Returns the SQL condition that picks them."""
-        routes = self.ledger.routes()
         recent = f"state IN {SHOWN} AND carrier IN (SELECT id FROM entries WHERE last_at >= {since})"
         found = self.ledger.stream(
             f"SELECT carrier, turn, status_code, row_count, {self.ENTRY} FROM plans JOIN entries ON id = entry"
@@ -2359,7 +2438,7 @@ class Planner:
                 group = [Entry._make((*cells[4:10], Usage._make(cells[10:]))) for cells in plans]
                 _, turn, status_code, rows = plans[-1][:4]
                 if rows:
-                    yield from plan_records(group, self.prices(group, routes), rows, turn, status_code)
+                    yield from self.plans(group, rows, turn, status_code)
 
         for batch in batches(records(), 2000):
             self.ledger.insert("plans", batch)
@@ -2374,20 +2453,22 @@ class Planner:
             f" WHERE row_count > 0 AND {where} ORDER BY {'entry' if 'turn =' in where else 'turn, entry'}"
         )
         for growth, model, session, first_at, last_at, entry, _, state, _, status_code, count, *amounts in found:
+            tokens, parts, flat = amounts[:4], amounts[4:8], amounts[8]
             stem, last, span = f"{ID_PREFIX}{entry:010}:{growth:016x}:", int(last_at), int(last_at) - int(first_at)
-            for call in range(count):
-                *cells, flat = share(amounts, call, call + 1, count) if count > 1 else amounts
-                parts = cells[4:]
-                cost = sum(parts) + flat
-                yield Row._make((
-                    f"{stem}{call + 1}", model, session, last - span * (count - 1 - call) // (count - 1 or 1), status_code,
-                    *cells[:4], *(map(dollars, parts) if cost > flat else "0000"), dollars(cost),
-                    "1.0" if cost or state == "unpriced" else "0",
-                ))
+            if any(parts):
+                totals = map(sum, zip(*(evenly(amount, count) for amount in amounts[4:])))
+                costs = list(zip(*(evenly(part, count, dollars) for part in parts), map(dollars, totals)))
+            else:
+                costs = evenly(flat, count, lambda nano: ("0", "0", "0", "0", dollars(nano)))
+            shares = zip(*[evenly(amount, count) for amount in tokens]) if count > 1 else [tokens]
+            for call, share, cost in zip(range(1, count + 1), shares, costs):
+                at = last - span * (count - call) // (count - 1) if span and count > 1 else last
+                multiplier = "0" if cost[4] == "0" and state != "unpriced" else "1.0"
+                yield Row._make((f"{stem}{call}", model, session, at, status_code, *share, *cost, multiplier))
 
     def missing(self) -> list[Row]:
-        """The planned rows that the dashboard has lost. Raises if it has more than we gave it, or if that is unclear."""
-        if "hermes_usage_deltas" in self.dashboard.tables:
+        """The planned rows that the dashboard lacks. Raises if it has more than we gave it, or if it is unclear."""
+        if self.dashboard.imports_hermes:
             raise Failure(
                 EXIT_ATTENTION,
                 "Stopped, because every call would be counted twice.\nThis CC Switch imports Hermes' usage by itself "
@@ -2397,25 +2478,18 @@ class Planner:
         shown, expected = self.dashboard.count(), self.expected_count()
         if shown == expected:
             return []
+        danger = "Stopped, because a sync could count calls twice."
         finding = f"The dashboard has {shown:,} Hermes requests, and the ledger {self.ledger.path} expects {expected:,}"
         if shown > expected:
             cause = "the ledger is new, lost or out of date, or another tool writes such rows too (stop it first)"
-            raise Failure(EXIT_WOULD_DOUBLE, f"Stopped, because a sync could count calls twice.\n{finding}: {cause}.\n{WAYS_OUT}")
+            raise Failure(EXIT_WOULD_DOUBLE, f"{danger}\n{finding}: {cause}.\n{WAYS_OUT}")
         ids, days = self.dashboard.details("request_id")
         present = {text_of(request_id) for (request_id,) in ids}
         absent = [row for row in self.rows("1") if row.request_id not in present]
         lost = lost_rows(absent, days, self.expected().minus(self.dashboard.usage()))
         if lost is None:
-            cause = "which ones are gone cannot be told"
-            raise Failure(EXIT_ATTENTION, f"Stopped, because a refill could count calls twice.\n{finding}: {cause}.\n{WAYS_OUT}")
+            raise Failure(EXIT_ATTENTION, f"{danger}\n{finding}: which ones are gone cannot be told.\n{WAYS_OUT}")
         return lost
-
-
-WAYS_OUT = """There are two ways out; add --dry-run to see what either would do.
-  --adopt   keeps the dashboard as it is and adds the usage that is newer than its
-            newest Hermes row. Older calls that it lacks stay missing.
-  --purge   removes its Hermes rows, and the next sync rebuilds them from the ledger
-            and Hermes. It loses what neither has any more, and so asks first."""
 
 
 def tally(usage: Usage) -> int:
@@ -2462,13 +2536,6 @@ def lost_rows(absent: list[Row], days: dict[tuple[str, str], Usage], need: Usage
 
 # ========================================================================================================= Modes
 
-WITHHELD = {
-    "proxy": "through CC Switch's proxy, which logs them itself",
-    "codex": "run by Codex, whose logs CC Switch reads itself",
-    "excluded": "of a provider named in --exclude-provider; --purge and a sync release them",
-    "baseline": "from before --first-run baseline; --backfill releases them",
-}
-
 
 class Outcome(NamedTuple):
     document: dict[str, Any]  # what --json prints
@@ -2493,7 +2560,11 @@ def clock(moment: float) -> str:
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+
+
+def combined(failures: Sequence[Failure]) -> Failure:
+    return Failure(max(failure.code for failure in failures), "\n".join(map(str, failures)))
 
 
 def no_hermes() -> Failure:
@@ -2507,15 +2578,14 @@ def no_hermes() -> Failure:
 class Run:
     """What the modes share: both databases open, the ledger locked, and Hermes' growth booked in it."""
 
-    def __init__(self, options: Options, needs_hermes: bool = True) -> None:
-        self.options, self.needs_hermes = options, needs_hermes
-        self.saving = not options.dry_run and options.mode not in ("check", "report")
-        self.dashboard_path, self.ledger_path = find_dashboard(options)[0], find_ledger(options)
-        self.opened: list[Database] = []
+    def __init__(self, options: Options) -> None:
+        self.options, self.saving = options, not options.dry_run and options.mode not in ("check", "report")
+        self.dashboard = Dashboard(find_dashboard(options)[0], self.saving)
+        self.opened: list[Database] = [self.dashboard]
 
     def __enter__(self) -> Run:
         try:
-            self.start(self.options)
+            self.book(self.options)
         except BaseException:
             self.__exit__()
             raise
@@ -2525,14 +2595,13 @@ class Run:
         for database in self.opened:
             database.db.close()
 
-    def start(self, options: Options) -> None:
-        self.dashboard = Dashboard(self.dashboard_path, self.saving)
-        self.opened.append(self.dashboard)
-        prices, profiles = read_prices(self.ledger_path), find_profiles(options)
-        if self.needs_hermes and not (profiles or options.imports or options.remotes):
+    def book(self, options: Options) -> None:
+        path, needs_hermes = find_ledger(options), options.mode not in ("purge", "reprice")
+        prices, profiles = read_prices(path), find_profiles(options)
+        if needs_hermes and not (profiles or options.imports or options.remotes):
             raise no_hermes()
         exports = fetch_exports(options)
-        self.ledger = ledger = Ledger(self.ledger_path, self.saving)
+        self.ledger = ledger = Ledger(path, self.saving)
         self.opened.append(ledger)
         given = {"rows": options.rows, "cost_source": options.cost_source, "status_code": options.status_code}
         if options.exclude_providers is not None:
@@ -2542,23 +2611,16 @@ class Run:
             ledger.query("UPDATE files SET caught_up = 0")
         self.keeper = Bookkeeper(ledger, daily=self.saving)
         self.keeper.book(profiles, exports)
-        if self.needs_hermes and self.keeper.failures and not self.keeper.read and not ledger.last_id("entries"):
+        if needs_hermes and not self.keeper.read and self.keeper.failures and not ledger.last_id("entries"):
             raise combined(self.keeper.failures)
+        self.hermes_rows = sum({file.id: file.counters for file in self.keeper.read}.values())
         self.planner = Planner(ledger, self.dashboard, prices)
         if ledger.from_version_1:
             self.planner.inherit(0)
 
-    @property
-    def hermes_rows(self) -> int:
-        return sum({file.id: file.counters for file in self.keeper.read}.values())
-
-    @property
-    def paths(self) -> dict[str, Any]:
-        return {"stateDb": self.ledger_path, "ccSwitchDb": self.dashboard_path}
-
-    def plan(self) -> tuple[list[Row], list[str]]:
-        """The rows to refill, and the conditions that pick the new plans. On return both are saved and we hold the lock."""
-        ledger, new = self.ledger, []
+    def plan(self) -> tuple[list[Row], str]:
+        """The rows to refill, and the condition that picks the new plans. Those are saved, and we hold the lock."""
+        ledger = self.ledger
         while True:
             shown = self.dashboard.count()
             try:
@@ -2566,157 +2628,151 @@ class Run:
             except Failure:
                 ledger.commit()  # what was booked is right, and Hermes may prune it before a person gets here
                 raise
-            if not ledger.setting("begun"):
-                ledger.remember(begun=1)
-                if self.options.first_run == "baseline":
-                    ledger.remember(baseline_until=time.time(), baseline_entry=ledger.last_id("entries"))
-            new.append(self.planner.plan())
-            if ledger.commit_and_lock() and self.dashboard.count() == shown:
+            if not ledger.setting("begun") and self.options.first_run == "baseline":
+                ledger.remember(baseline_until=time.time(), baseline_entry=ledger.last_id("entries"))
+            ledger.remember(begun=1)
+            new = self.planner.plan()
+            if ledger.commit_and_lock() and self.dashboard.count() == shown:  # else another sync came between
                 return missing, new
 
 
-def combined(failures: Sequence[Failure]) -> Failure:
-    return Failure(max(failure.code for failure in failures), "\n".join(map(str, failures)))
+# ---------------------------------------------------------------------------------------------- Modes that write
+
+FIRST_SYNC = (
+    "The dashboard opens on today: choose a longer range, under All, to see older days. Hermes keeps only sums, so "
+    "calls that are synced together share their tokens and cost evenly: the totals are exact, a row is an average."
+)
 
 
 def sync(options: Options) -> Outcome:
     with Run(options) as run:
-        ledger, planner, lines = run.ledger, run.planner, []
-        first, would = not ledger.setting("begun"), "Would " if options.dry_run else ""
+        ledger, planner, dry, notes = run.ledger, run.planner, options.dry_run, []
         if options.mode == "adopt":
             planner.inherit(run.dashboard.newest() + 1)
-            lines.append(f"{would}adopt{'' if would else 'ed'} the dashboard's {counted(planner.inherited().calls, 'Hermes request')} as they stand.".capitalize())
+            adopted = counted(planner.inherited().calls, "Hermes request")
+            notes.append(f"{'Would adopt' if dry else 'Adopted'} the {adopted} that it had.")
         if options.mode == "backfill":
             planner.release("baseline")
             ledger.remember(baseline_until=None, begun=1)
+        baseline = options.first_run == "baseline" and not ledger.setting("begun")
+        first = not planner.expected_count()
         missing, new = run.plan()
-        sql = f"SELECT TOTAL(row_count), TOTAL(state NOT IN {SHOWN}) FROM plans WHERE "
-        fresh, withheld = map(int, ledger.query(sql + new[-1])[0])
-        rows, planned = chain(missing, planner.rows(new[-1])), len(missing) + fresh
-        sample = list(islice(rows, 20)) if options.dry_run or options.verbose else []
-        inserted = 0 if options.dry_run or not planned else run.dashboard.insert(chain(sample, rows), planned)
-        if options.register_provider and run.dashboard.set_provider(True, options.dry_run):
-            lines.append(f"{'Would register' if would else 'Registered'} the provider name Hermes Agent.")
+        counts = f"SELECT TOTAL(row_count), TOTAL(state NOT IN {SHOWN}) FROM plans WHERE {new}"
+        fresh, withheld = map(int, ledger.query(counts)[0])
+        rows, planned = chain(missing, planner.rows(new)), len(missing) + fresh
+        sample = list(islice(rows, 20)) if dry or options.verbose else []
+        inserted = run.dashboard.insert(chain(sample, rows), planned) if planned and not dry else 0
+        if not dry and inserted < planned and run.dashboard.count() < planner.expected_count():
+            taken = f"The dashboard refused {counted(planned - inserted, 'row')}: edited rows of ours have their ids."
+            raise Failure(EXIT_ATTENTION, f"{taken} Delete those, or run --adopt to go on without them.")
+        if options.register_provider and run.dashboard.set_provider(True, dry):
+            notes.append(f"{'Would register' if dry else 'Registered'} the provider name Hermes Agent.")
         if run.saving:
-            open(run.ledger_path + ".last-sync", "wb").close()
+            open(ledger.path + ".last-sync", "wb").close()  # an idle sync writes nothing else
         problems = ledger.problems()
-        document = {
-            "mode": "baseline" if first and options.first_run == "baseline" else options.mode,
-            "hermesRows": run.hermes_rows, "planned": planned, "inserted": inserted,
-            "duplicates": 0 if options.dry_run else planned - inserted, "skipped": withheld + len(problems),
-            "resets": run.keeper.resets, "refilled": len(missing), "dryRun": options.dry_run, **run.paths,
-            "problems": problems, "sample": [row._asdict() for row in sample],
-        }
-        lines = [describe_sync(document), *lines, *problems]
-        if first and inserted:
-            lines.append(FIRST_SYNC)
-        if options.verbose:
-            lines += [f"Read {file.profile}: {file.path} ({counted(file.counters, 'counter')})" for file in run.keeper.read]
-        if sample:
-            cells = [(clock(r.created_at), f"{sum(r.usage.tokens):,}", f"${float(r.total_cost_usd):.6f}") for r in sample]
-            models = ["model", *(printable(row.model) for row in sample)]
-            lines += ["", *map("{}  {}".format, table([("time", "tokens", "cost"), *cells]), models)]
-            lines += [f"and {planned - len(sample):,} more"] if planned > len(sample) else []
-        return Outcome(document, lines, run.keeper.failures)
-
-
-FIRST_SYNC = """The dashboard opens on today: choose a longer range, under All, to see older days.
-Hermes keeps only sums, so calls that are synced together share their tokens and
-cost evenly. The totals are exact; a single row is an average."""
+    document = {
+        "mode": "baseline" if baseline else options.mode, "hermesRows": run.hermes_rows, "planned": planned,
+        "inserted": inserted, "duplicates": 0 if dry else planned - inserted, "skipped": withheld + len(problems),
+        "resets": run.keeper.resets, "refilled": len(missing), "dryRun": dry, "stateDb": ledger.path,
+        "ccSwitchDb": run.dashboard.path, "problems": problems, "sample": [row._asdict() for row in sample],
+    }
+    notes += [*problems, FIRST_SYNC] if first and inserted else problems
+    if options.verbose:
+        notes += [f"Read {file.path} (profile {file.profile})" for file in run.keeper.read]
+    return Outcome(document, [describe_sync(document), *notes, *describe_rows(sample, planned)], run.keeper.failures)
 
 
 def describe_sync(result: dict[str, Any]) -> str:
+    if result["mode"] == "baseline":
+        return f"{'Would take' if result['dryRun'] else 'Took'} a baseline: only usage from now on will be added."
     if not result["planned"]:
-        baseline = "Baseline taken: only usage from now on will be added."
-        return baseline if result["mode"] == "baseline" and not result["dryRun"] else "Up to date: nothing to add."
+        return "Nothing to add to the dashboard."
     verb, count = ("Would add", result["planned"]) if result["dryRun"] else ("Added", result["inserted"])
-    refilled = f", {result['refilled']:,} of which it was missing" if result["refilled"] else ""
+    refilled = f", {result['refilled']:,} of which it had missed or lost" if result["refilled"] else ""
     return f"{verb} {counted(count, 'request')} to the dashboard{refilled}."
 
 
-def restorable(run: Run, until: int) -> Usage:
-    """The usage in the ledger from before a moment that CC Switch does not count by itself."""
-    routes, proxy = run.ledger.routes(), run.dashboard.proxy()
-    found = run.ledger.query(
-        f"SELECT route, state, {sums('entries.')} FROM entries LEFT JOIN plans ON entry = id WHERE first_at < ? GROUP BY 1, 2",
-        [until],
-    )
-    return total_of([
-        Usage(*cells) for route, state, *cells in found
-        if (state or counted_elsewhere(routes[route], proxy)) not in ("proxy", "codex")
-    ])
+def describe_rows(rows: list[Row], planned: int) -> list[str]:
+    cells = [(clock(row.created_at), f"{sum(row.usage.tokens):,}", "~" + money(row.usage.cost_nano)) for row in rows]
+    models = ["model", *(printable(row.model) for row in rows)]
+    lines = ["", *map("{}  {}".format, table([("time", "tokens", "cost"), *cells]), models)]
+    return [] if not rows else lines if planned == len(rows) else [*lines, f"and {planned - len(rows):,} more"]
 
 
 def purge(options: Options) -> Outcome:
-    with Run(options, needs_hermes=False) as run:
-        ledger, planner, dashboard = run.ledger, run.planner, run.dashboard
-        shown, native = dashboard.usage(), "hermes_usage_deltas" in dashboard.tables
-        lost = sum(shown.beyond(NOTHING if native else restorable(run, dashboard.newest() + 1)).tokens)
+    with Run(options) as run:
+        planner, dashboard, backup = run.planner, run.dashboard, None
+        shown = dashboard.usage()
+        restorable = NOTHING if dashboard.imports_hermes else planner.restorable(dashboard.newest() + 1)
+        lost = sum(shown.beyond(restorable).tokens)
         if lost and not options.yes:
-            why = "CC Switch now imports Hermes itself, so no sync may" if native else "Hermes and the ledger cannot"
+            who = "CC Switch imports Hermes itself, so no sync" if dashboard.imports_hermes else "no sync"
             raise Failure(
                 EXIT_WOULD_DOUBLE,
                 f"Stopped, because a purge would destroy history.\nIt would remove {sum(shown.tokens):,} tokens, and "
-                f"{why} bring back {lost:,} of them.\n--adopt keeps the dashboard as it is and goes on from there. If "
-                "the rest is on another machine, add its --import or --remote. --purge --yes removes it all the same.",
+                f"{who} can bring back {lost:,} of them.\n--adopt keeps the dashboard as it is and goes on from there. "
+                "If the rest is on another machine, add its --import or --remote. --purge --yes removes it anyway.",
             )
-        document: dict[str, Any] = {"purged": shown.calls, "dryRun": options.dry_run, "backup": None}
-        lines = [f"{'Would remove' if options.dry_run else 'Removed'} {counted(shown.calls, 'Hermes request')} from the dashboard."]
         if not options.dry_run:
-            if shown.calls:
-                document["backup"] = dashboard.back_up(dated=True)
-                lines.append(f"Backup: {document['backup']}")
-            # Cut short, a purge of our own rows is undone by the next sync. Other rows must not be taken for ours.
+            backup = dashboard.back_up(dated=True) if shown.calls else None
+            # Cut short, a purge of our own rows is undone by the next sync. Other rows must never pass for ours.
             if planner.inherited().calls or shown.calls > planner.expected_count():
                 planner.clear()
-            ledger.commit_and_lock()
-            if shown.calls or dashboard.count():
-                dashboard.delete_ours()
+            run.ledger.commit_and_lock()
+            dashboard.delete_ours()
             planner.clear()
-            ledger.commit()
-        lines.append("The ledger keeps its entries, so the next sync delivers them afresh. To keep them\noff the dashboard, remove the schedule.")
-        return Outcome(document, lines)
+            run.ledger.commit()
+    verb = "Would remove" if options.dry_run else "Removed"
+    lines = [
+        f"{verb} {counted(shown.calls, 'Hermes request')} from the dashboard.",
+        "The ledger keeps its entries, so the next sync delivers them afresh. To keep them off, remove the schedule.",
+    ]
+    document = {"purged": shown.calls, "dryRun": options.dry_run, "backup": backup}
+    return Outcome(document, [*lines, f"Backup: {backup}"] if backup else lines)
+
+
+def stale_costs(
+    rows: Iterable[Row], shown: dict[str, tuple[int, bool]], days: dict[tuple[str, str], Usage]
+) -> tuple[list[Row], dict[tuple[str, str], Usage], list[tuple[str, str]]]:
+    """The rows and the rolled-up days that show another cost than planned, and the days that are not ours alone."""
+    stale, rolled = [], dict.fromkeys(days, NOTHING)
+    for row in rows:
+        if row.request_id not in shown:
+            key = row.day_and_model
+            rolled[key] = rolled.get(key, NOTHING).plus(row.usage)
+        elif shown[row.request_id] != (row.usage.cost_nano, row.cost_multiplier == "0"):
+            stale.append(row)
+    ours = {key: rolled[key] for key in days if rolled[key].counts == days[key].counts}
+    wrong = {key: usage for key, usage in ours.items() if abs(usage.cost_nano - days[key].cost_nano) > 10}
+    return stale, wrong, sorted(days.keys() - ours.keys())
 
 
 def reprice(options: Options) -> Outcome:
-    with Run(options, needs_hermes=False) as run:
-        dashboard, today = run.dashboard, time.localtime()
-        missing = {row.request_id for row in run.planner.missing()}
-        since = time.mktime((*today[:2], today[2] - options.days + 1, 0, 0, 0, 0, 0, -1)) if options.days else 0
-        before, recent = run.planner.expected().cost_nano, run.planner.reprice(since)
-        change = run.planner.expected().cost_nano - before
-        run.ledger.commit_and_lock()  # first: cut short, a second run finishes the dashboard
-        costs = ", ".join((*DASHBOARD_COSTS, "cost_multiplier"))
-        joined = costs.replace(",", " || ' ' ||")
-        found, days = dashboard.details(f"request_id, {joined}")
-        shown, changed = {text_of(request_id): text_of(cells) for request_id, cells in found}, []
-        rolled: dict[tuple[str, str], Usage] = {}
-        for row in run.planner.rows(recent):
-            if row.request_id in shown and shown[row.request_id] != " ".join(row[9:]):
-                changed.append((*row[9:], row.request_id))
-            elif row.request_id not in shown and row.request_id not in missing:
-                usage = Usage(1, *row[5:9], 0, int(row.total_cost_usd.replace(".", "")))
-                key = row.day_and_model
-                rolled[key] = rolled.get(key, NOTHING).plus(usage)
-        days = {key: usage for key, usage in days.items() if key[0] >= clock(since or EARLIEST)[:10]}
-        left = sorted(key for key, usage in days.items() if rolled.get(key, NOTHING)[:5] != usage[:5])
-        reset = [(dollars(u.cost_nano), *key, u.calls) for key, u in rolled.items() if key in days and key not in left and abs(u.cost_nano - days[key].cost_nano) > 1]
-        backup = dashboard.back_up(dated=True) if (changed or reset) and not options.dry_run else None
-        if backup:
-            dashboard.write(f"UPDATE proxy_request_logs SET {costs.replace(',', ' = ?,')} = ? WHERE request_id = ? AND {OURS}", changed)
-            day = f"{OURS} AND date = ? AND model = ? AND request_count = ?"
-            dashboard.write(f"UPDATE usage_daily_rollups SET total_cost_usd = ? WHERE {day}", reset)
-        document = {
-            "repriced": len(changed), "days": len(reset), "change_usd": change / DOLLAR, "dryRun": options.dry_run,
-            "daysLeft": [{"date": day, "model": model} for day, model in left], "backup": backup,
-        }
-        verb = "Would reprice" if options.dry_run else "Repriced"
-        lines = [f"{verb} {counted(len(changed), 'request')} and {counted(len(reset), 'rolled-up day')}: {'+' * (change >= 0)}{money(change)}."]
-        lines += [f"Backup: {backup}"] if backup else []
-        if left:
-            lines.append("These days hold rows that are not in the ledger and keep their cost; --purge and a sync rebuild them:")
-            lines += [f"  {day}  {printable(model)}" for day, model in left]
-        return Outcome(document, lines)
+    year, month, today = time.localtime()[:3]
+    since = time.mktime((year, month, today + 1 - options.days, 0, 0, 0, 0, 0, -1)) if options.days else EARLIEST
+    with Run(options) as run:
+        planner, dashboard, backup = run.planner, run.dashboard, None
+        before, recent = planner.expected().cost_nano, planner.reprice(since)
+        change = planner.expected().cost_nano - before
+        missing = set(planner.missing())
+        run.ledger.commit_and_lock()  # first, so that running it again finishes a run that was cut short
+        shown, days = dashboard.costs()
+        days = {key: usage for key, usage in days.items() if key[0] >= clock(since)[:10]}
+        rows, days, left = stale_costs((row for row in planner.rows(recent) if row not in missing), shown, days)
+        if (rows or days) and not options.dry_run:
+            backup = dashboard.back_up(dated=True)
+            dashboard.set_costs(rows, days)
+    verb, sign = "Would reprice" if options.dry_run else "Repriced", "" if change < 0 else "+"
+    lines = [f"{verb} {counted(len(rows), 'request')} and {counted(len(days), 'daily sum')}: {sign}{money(change)}."]
+    lines += [f"Backup: {backup}"] if backup else []
+    if left:
+        lines.append("These daily sums differ from the ledger's and keep their cost. --purge and a sync rebuild them:")
+        lines += [f"  {day}  {printable(model)}" for day, model in left]
+    document = {
+        "repriced": len(rows), "days": len(days), "change_usd": change / DOLLAR, "dryRun": options.dry_run,
+        "daysLeft": [{"date": day, "model": model} for day, model in left], "backup": backup,
+    }
+    return Outcome(document, lines)
 
 
 def unregister_provider(options: Options) -> Outcome:
@@ -2731,53 +2787,45 @@ def export(options: Options) -> Outcome:
     profiles, failures = [], []
     for profile in find_profiles(options):
         try:
-            file = HermesFile(profile)
-            try:
+            with HermesFile(profile) as file:
                 profiles.append(exported_profile(file))
-            finally:
-                file.db.close()
         except Failure as failure:
             failures.append(failure)
     if not profiles:
         raise combined(failures) if failures else no_hermes()
-    content, sessions = encode_export(profiles, failures), sum(len(profile["sessions"]) for profile in profiles)
+    content, path = encode_export(profiles, failures), full_path(options.export or "")
     if options.export == "-" and not options.dry_run:
         print(content, end="", flush=True)
         return Outcome({"streamed": True}, [], failures)
-    path = full_path(options.export or "")
-    if os.path.isfile(path) and os.path.getsize(path) and not looks_like_export(read_bytes(path, 200)) and real_path(path).endswith(".db"):
-        raise Failure(EXIT_USAGE, f"{path} is a database and would be overwritten. Give --export another name.")
+    if os.path.exists(path) and (not os.path.isfile(path) or read_bytes(path, 6) == b"SQLite"):
+        raise Failure(EXIT_USAGE, f"{path} is a folder, a device or a database. Give --export a file of its own.")
     if not options.dry_run:
-        partial = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.{os.getpid()}.tmp")
-        try:
-            with open(partial, "wb") as out:
-                out.write(content.encode())
-                out.flush()
-                os.fsync(out.fileno())
-            os.replace(partial, path)
-        finally:
-            if os.path.exists(partial):
-                os.remove(partial)
-    document = {"exported": sessions, "profiles": len(profiles), "file": path, "dryRun": options.dry_run}
-    verb = "Would export" if options.dry_run else "Exported"
-    return Outcome(document, [f"{verb} {counted(sessions, 'session')} of {counted(len(profiles), 'profile')} to {path}."], failures)
+        replace_file(path, lambda file, _: file.write(content.encode()), 0o644)
+    count = sum(len(profile["sessions"]) for profile in profiles)
+    what = f"{counted(count, 'session')} of {counted(len(profiles), 'profile')}"
+    document = {"exported": count, "profiles": len(profiles), "file": path, "dryRun": options.dry_run}
+    return Outcome(document, [f"{'Would export' if options.dry_run else 'Exported'} {what} to {path}"], failures)
+
+
+# ----------------------------------------------------------------------------------------------- Modes that look
 
 
 def schedule_health() -> tuple[str, list[str]]:
     """The last scheduled run, and what is wrong with the schedule, from its log and the installer's record."""
     log, record = (os.path.join(state_folder(), name) for name in ("sync.log", "schedule.json"))
-    runs = []
-    for line in read_bytes(log, 2**21)[-8192:].decode(errors="replace").splitlines() if os.path.isfile(log) else ():
+    runs: list[tuple[float, str]] = []
+    for line in read_bytes(log, 2**21).decode(errors="replace").splitlines()[-9:] if os.path.isfile(log) else ():
         numbers = line[:19].replace("-", " ").replace(":", " ").split()
         if len(numbers) == 6 and all(map(str.isdecimal, numbers)) and line.startswith("20"):
-            runs.append((time.mktime((*map(int, numbers), 0, 0, -1)), line[20:]))  # type: ignore[arg-type]
-    every, since = 360.0, 0.0  # scheduled by other means, or not at all
+            year, month, day, hour, minute, second = map(int, numbers)
+            runs.append((time.mktime((year, month, day, hour, minute, second, 0, 0, -1)), line[20:]))
+    every, since = 360.0, 0.0  # minutes, for a schedule made by other means
     if os.path.isfile(record):
         import json
 
         try:
             stored = json.loads(read_bytes(record, 2**20))
-            every, since = float(stored["every"] or 0), float(stored.get("since", 0))
+            every, since = float(stored["every"] or 0), time_of(stored.get("since")) or 0
         except (ValueError, LookupError, TypeError):
             pass
     summary, problems = f"{clock(runs[-1][0])} {runs[-1][1]}" if runs else "none yet", []
@@ -2793,121 +2841,133 @@ def schedule_health() -> tuple[str, list[str]]:
     return summary, problems
 
 
+def unpriced_note(models: list[str]) -> list[str]:
+    remedy = "Add one to CC Switch's price table, or to prices.json and run --reprice."
+    return [f"No price is known for {', '.join(map(printable, models))}: shown at $0. {remedy}"] if models else []
+
+
 def check(options: Options) -> Outcome:
-    profiles, ledger_path, failures, notes = find_profiles(options), find_ledger(options), [], []
+    profiles, ledger_path, code = find_profiles(options), find_ledger(options), EXIT_ATTENTION
     stamp, (scheduled, problems) = ledger_path + ".last-sync", schedule_health()
-    last_sync = clock(os.path.getmtime(stamp)) if os.path.exists(stamp) else None
-    document: dict[str, Any] = {
+    result: dict[str, Any] = {
         "hermesDb": [profile.path for profile in profiles], "hermesRows": 0, "ccSwitchDb": None, "ccSwitchRows": 0,
-        "stateDb": ledger_path, "snapshots": 0, "lastSync": last_sync, "pending": 0, "unpriced": [],
+        "stateDb": ledger_path, "snapshots": 0, "pending": 0, "missing": 0, "unpriced": [], "problems": problems,
+        "lastSync": clock(os.path.getmtime(stamp)) if os.path.exists(stamp) else None,
     }
-    found = [("Hermes", f"{p.path} (profile {p.name}, from {p.why})") for p in profiles] or [("Hermes", "none here")]
+    found = [("Hermes", profile.path, f"profile {profile.name}, from {profile.why}") for profile in profiles]
     try:
-        document["ccSwitchDb"], why = find_dashboard(options)
-        found.append(("CC Switch", f"{document['ccSwitchDb']} (from {why})"))
+        result["ccSwitchDb"], why = find_dashboard(options)
+        found.append(("CC Switch", result["ccSwitchDb"], f"from {why}"))
         with Run(options) as run:
-            found += [("Imported", f"{file.path} (profile {file.profile})") for file in run.keeper.read if file.host]
+            found += [("Imported", file.path, f"profile {file.profile}") for file in run.keeper.read if file.host]
             problems += [*map(str, run.keeper.failures), *run.ledger.problems()]
-            snapshots = run.ledger.value("SELECT TOTAL(counters) FROM files")
-            document.update(hermesRows=run.hermes_rows, ccSwitchRows=run.dashboard.count(), snapshots=int(snapshots))
-            missing = run.plan()[0]
-            document["pending"] = run.planner.expected_count() - run.dashboard.count()
-            document["unpriced"] = unpriced_models(run.planner)
-        notes += [f"The dashboard lacks {counted(len(missing), 'request')}; the next sync puts them back."] * bool(missing)
+            result.update(hermesRows=run.hermes_rows, ccSwitchRows=run.dashboard.count())
+            result["snapshots"] = int(run.ledger.value("SELECT TOTAL(counters) FROM files"))
+            result["missing"] = len(run.plan()[0])
+            result["pending"] = run.planner.expected_count() - run.dashboard.count()
+            result["unpriced"] = run.planner.unpriced_models()
     except Failure as failure:
         problems.append(str(failure))
-        failures += [failure] if failure.code < EXIT_WRITE else []
-    if document["unpriced"]:
-        names = ", ".join(map(printable, document["unpriced"]))
-        notes.append(f"No price is known for {names}: shown at $0. Add it to CC Switch's price table, or to prices.json and run --reprice.")
-    found += [("Ledger", ledger_path + ("" if os.path.exists(ledger_path) else " (the first sync creates it)"))]
-    found += [("Last sync", last_sync or "none yet"), ("Scheduled", scheduled)]
-    waiting = f"{counted(document['pending'], 'request')} will be added by the next sync" if document["pending"] else "the dashboard is up to date"
-    lines = [f"{counted(len(problems), 'problem')} to look at." if problems else f"All is well: {waiting}."]
-    lines += [f"\n{label}: {text}" for label, texts in (("Problem", problems), ("Note", notes)) for text in texts]
-    lines += ["", *(f"{label:10} {text}" for label, text in found)]
-    document.update(problems=problems, notes=notes)
-    document.update({"error": str(failures[0]), "code": failures[0].code} if failures else {})
-    return Outcome(document, lines, code=failures[0].code if failures else EXIT_ATTENTION if problems else 0)
+        if failure.code < EXIT_WRITE:  # there is nothing to examine
+            code = failure.code
+            result.update(error=str(failure), code=code)
+    found.append(("Ledger", ledger_path, "" if os.path.exists(ledger_path) else "the first sync creates it"))
+    found += [("Last sync", result["lastSync"] or "none yet", ""), ("Scheduled", scheduled, "")]
+    notes = unpriced_note(result["unpriced"])
+    if result["missing"]:
+        notes.append(f"The dashboard lacks {counted(result['missing'], 'request')}, which the next sync puts back.")
+    state = f"the next sync adds {counted(result['pending'], 'request')}" if result["pending"] else "nothing to add"
+    lines = [f"{counted(len(problems), 'problem')} to look at." if problems else f"All is well: {state}."]
+    lines += [*(f"\nProblem: {problem}" for problem in problems), *(f"\nNote: {note}" for note in notes), ""]
+    lines += [f"{label:9}  {what}" + (f"\n{'':9}  ({why})" if why else "") for label, what, why in found]
+    return Outcome(result, lines, code=code if problems else 0)
 
 
-def unpriced_models(planner: Planner) -> list[str]:
-    return sorted({route.model for route in planner.routes_in("unpriced") if not planner.pricer.rates_for(route)})
+WITHHELD = {
+    "proxy": "they went through CC Switch's proxy, which logs them itself",
+    "codex": "Codex ran them, and CC Switch reads its logs",
+    "excluded": "--exclude-provider names their provider; --purge and a sync release them",
+    "baseline": "they are from before --first-run baseline; --backfill releases them",
+}
+DIFFERENCES = {
+    "copies": ("copies", "a session that is in several profiles counts once"),
+    "pruned": ("pruned from Hermes", "deleted or rolled back there; the ledger keeps it"),
+    "pending": ("not yet synced", "the next sync adds it"),
+    **{state: (f"withheld ({state})", why) for state, why in WITHHELD.items()},
+    "inherited": ("inherited", "the dashboard held more or less than the ledger when it was adopted; --purge and a "
+                  "sync would rebuild it"),
+    "priced": ("priced differently", "subscriptions are free, and prices.json or CC Switch's table can replace "
+               "Hermes' cost; with --rows delta, one request stands for several calls"),
+    "unexplained": ("unexplained", "see the problem above"),
+}
 
 
-def usage_document(usage: Usage, calls: str) -> dict[str, Any]:
-    return {calls: usage.calls, **dict(zip(Usage._fields[1:6], usage[1:6])), "cost_usd": usage.cost_nano / DOLLAR}
+def dashboard_problems(planner: Planner, gap: Usage, may_be_dearer: bool) -> list[str]:
+    """`gap` is what the dashboard holds beyond what it was given."""
+    try:
+        if planner.missing():
+            return ["The dashboard lacks rows that it was given. A sync puts them back."]
+    except Failure as failure:
+        return [str(failure)]
+    if any(gap.counts):
+        return [f"The dashboard's tokens differ from the ledger's: its rows were edited or replaced.\n{WAYS_OUT}"]
+    rounding = 10_000 + planner.expected().cost_nano // 10**8  # a rolled-up cost is a float
+    if gap.cost_nano < -rounding or (gap.cost_nano > rounding and not may_be_dearer):
+        return ["The dashboard's costs differ from the ledger's. --reprice sets them."]
+    return []
 
 
 def report(options: Options) -> Outcome:
     with Run(options) as run:
-        ledger, planner, problems = run.ledger, run.planner, [*map(str, run.keeper.failures)]
-        shown, expected, before = run.dashboard.usage(), planner.expected(), planner.usage_by_state()
-        try:
-            if planner.missing():
-                problems.append("The dashboard has lost rows that it was given. A sync puts them back.")
-        except Failure as failure:
-            problems.append(str(failure))
+        planner, shown = run.planner, run.dashboard.usage()
+        expected, inherited, before = planner.expected(), planner.inherited(), planner.usage_by_state()
+        gap = shown.minus(expected)
+        # CC Switch gives a price to rows of cost 0 as soon as it has one.
+        wrong = dashboard_problems(planner, gap, may_be_dearer="unpriced" in before or inherited.calls > 0)
+        gap = gap if wrong else NOTHING
         planner.plan()
-        states = planner.usage_by_state()
-        ((sessions, *cells),) = ledger.query(f"SELECT COUNT(*), {sums()} FROM holdings")
-        spare = ", ".join(f"SUM({name}) - MAX({name}) AS {name}" for name in Usage._fields)
-        shared = "session IN (SELECT session FROM holdings GROUP BY 1 HAVING COUNT(*) > 1)"
-        copies = Usage(*ledger.query(f"SELECT {sums()} FROM (SELECT {spare} FROM holdings WHERE {shared} GROUP BY session)")[0])
-        hermes, booked, inherited = Usage(*cells), total_of(list(states.values())), planner.inherited()
-        delivered, planned = (s.get("delivered", NOTHING).plus(s.get("unpriced", NOTHING)) for s in (before, states))
-        gap, unpriced = shown.minus(expected), unpriced_models(planner)
-        # CC Switch prices rows of cost 0 by itself, and keeps a day's cost as a float.
-        priced_later = gap.cost_nano > 0 and ("unpriced" in before or inherited.calls > 0)
-        if any(gap.counts) and shown.calls == expected.calls:
-            problems.append(f"The dashboard's rows have been edited: their tokens differ from the ledger's.\n{WAYS_OUT}")
-        elif not any(gap.counts) and not priced_later and abs(gap.cost_nano) > 10_000 + expected.cost_nano // 10**8:
-            problems.append("The dashboard's costs differ from the ledger's. --reprice sets them.")
-        differences = {
-            "copies": NOTHING.minus(copies), "pruned": booked.minus(hermes.minus(copies)),
-            "pending": delivered.minus(planned), **{state: NOTHING.minus(states.get(state, NOTHING)) for state in WITHHELD},
-            "inherited": inherited.minus(states.get("inherited", NOTHING)),
-            "priced": expected.minus(inherited).minus(delivered), "unexplained": gap,
-        }
-        if priced_later or not problems:
-            differences["priced"] = differences["priced"].plus(Usage(cost_nano=gap.cost_nano))
-            differences["unexplained"] = gap._replace(cost_nano=0)
-        differences = {name: usage for name, usage in differences.items() if usage[:5] != NOTHING[:5] or abs(usage.cost_nano) > 10}
-        document = {
-            "reconciled": not problems, "problems": problems + ledger.problems(), "unpriced": unpriced,
-            "hermes": {**usage_document(hermes, "api_call_count"), "rows": int(ledger.value("SELECT TOTAL(counters) FROM files")), "sessions": sessions},
-            "ledger": usage_document(booked, "api_call_count"), "ccSwitch": usage_document(shown, "rows"),
-            "differences": {name: usage_document(usage, "calls") for name, usage in differences.items()},
-        }
-    lines = describe_report(document, (hermes, booked, shown), differences)
+        states, unpriced, left_out = planner.usage_by_state(), planner.unpriced_models(), run.ledger.problems()
+        hermes, copies, sessions = run.ledger.held()
+        rows = int(run.ledger.value("SELECT TOTAL(counters) FROM files"))
+    booked, problems = total_of(list(states.values())), [*map(str, run.keeper.failures), *wrong]
+    delivered, planned = (by.get("delivered", NOTHING).plus(by.get("unpriced", NOTHING)) for by in (before, states))
+    steps = {
+        "copies": NOTHING.minus(copies),
+        "pruned": booked.minus(hermes.minus(copies)),
+        "pending": delivered.minus(planned),
+        **{state: NOTHING.minus(states.get(state, NOTHING)) for state in WITHHELD},
+        "inherited": inherited.minus(states.get("inherited", NOTHING)),
+        "priced": shown.minus(gap).minus(inherited).minus(delivered),
+        "unexplained": gap,
+    }
+    steps = {name: step for name, step in steps.items() if step.calls or any(step.tokens) or abs(step.cost_nano) > 999}
+
+    def figures(usage: Usage, calls: str, **more: int) -> dict[str, Any]:
+        return {**dict(zip((calls, *Usage._fields[1:]), usage.counts)), "cost_usd": usage.cost_nano / DOLLAR, **more}
+
+    document = {
+        "reconciled": not problems, "problems": problems + left_out, "unpriced": unpriced,
+        "hermes": figures(hermes, "api_call_count", rows=rows, sessions=sessions),
+        "ledger": figures(booked, "api_call_count"), "ccSwitch": figures(shown, "rows"),
+        "differences": {name: figures(step, "calls") for name, step in steps.items()},
+    }
+    verdict = "Not reconciled: see below." if problems else "Reconciled: the dashboard shows what it should."
+    lines = [verdict, *(f"\nProblem: {problem}" for problem in problems + left_out), ""]
+    lines += [*describe_report(hermes, booked, shown, steps), *(f"\n{note}" for note in unpriced_note(unpriced))]
     return Outcome(document, lines, code=EXIT_ATTENTION if problems else 0)
 
 
-DIFFERENCES = {
-    "copies": ("copies", "sessions that are in several profiles count once"),
-    "pruned": ("pruned from Hermes", "deleted or rolled back there; the ledger keeps it"),
-    "pending": ("not yet synced", "the next sync adds it"),
-    **{state: (f"withheld: {state}", f"calls {why}") for state, why in WITHHELD.items()},
-    "inherited": ("inherited", "what the dashboard held when it was adopted, against the ledger's figures for that time; --purge and a sync would rebuild it"),
-    "priced": ("priced differently", "subscriptions are free, and prices.json or CC Switch's table can replace Hermes' cost; with --rows delta a request stands for several calls"),
-    "unexplained": ("unexplained", "see above"),
-}
-
-
-def describe_report(document: dict[str, Any], sides: tuple[Usage, Usage, Usage], differences: dict[str, Usage]) -> list[str]:
-    verdict = "Reconciled: every difference between Hermes and the dashboard is explained."
-    lines = [verdict if document["reconciled"] else "Not reconciled: the dashboard is not what it should be."]
-    lines += [f"\nProblem: {problem}" for problem in document["problems"]]
-    names = ("calls", "input tokens", "output tokens", "cache read", "cache write")
+def describe_report(hermes: Usage, booked: Usage, shown: Usage, steps: dict[str, Usage]) -> list[str]:
+    names, sides = ("calls", "input", "output", "cache read", "cache write"), (hermes, booked, shown)
     rows = [(name, *(f"{side[place]:,}" for side in sides)) for place, name in enumerate(names)]
-    lines += ["", *table([("", "Hermes", "ledger", "dashboard"), *rows, ("cost", *(f"~{money(s.cost_nano)}" for s in sides))])]
-    if differences:
-        steps = [("Hermes", sides[0]), *((f"  {DIFFERENCES[name][0]}", usage) for name, usage in differences.items()), ("dashboard", sides[2])]
-        rows = [(name, f"{usage.calls:,}", f"{sum(usage.tokens):,}", money(usage.cost_nano)) for name, usage in steps]
+    costs = ("cost", *(f"~{money(side.cost_nano)}" for side in sides))
+    lines = table([("", "Hermes", "ledger", "dashboard"), *rows, costs])
+    if steps:
+        between = [(f" {DIFFERENCES[name][0]}", step) for name, step in steps.items()]
+        walk = [("Hermes", hermes), *between, ("dashboard", shown)]
+        rows = [(name, f"{step.calls:,}", f"{sum(step.tokens):,}", money(step.cost_nano)) for name, step in walk]
         lines += ["", *table([("", "calls", "tokens", "cost"), *rows]), ""]
-        lines += ["{}: {}.".format(*DIFFERENCES[name]) for name in differences]
-    if document["unpriced"]:
-        lines.append(f"\nNo price is known for {', '.join(map(printable, document['unpriced']))}: see --check.")
+        lines += ["{}: {}.".format(*DIFFERENCES[name]) for name in steps]
     return lines
 
 
@@ -2924,6 +2984,7 @@ def failed(failure: Failure, done: Outcome | None = None) -> Outcome:
 
 def perform(options: Options) -> Outcome:
     """Runs a mode. Whatever goes wrong is in the outcome."""
+    gc.set_threshold(100_000)  # a backfill makes millions of tuples and no cycles
     try:
         outcome = MODES[options.mode](options)
     except Failure as failure:
@@ -2933,70 +2994,93 @@ def perform(options: Options) -> Outcome:
         return failed(Failure(EXIT_WRITE, f"{error.filename or 'A file'}: {error.strerror}. {remedy}"))
     except KeyboardInterrupt:
         return failed(Failure(EXIT_INTERRUPTED, "Interrupted. Nothing is lost: run it again to finish."))
+    except Exception as error:  # an unattended run has to log it
+        remedy = "If the ledger was edited or damaged, move it away and run --adopt; otherwise please report this."
+        return failed(Failure(EXIT_ATTENTION, f"Unexpected {type(error).__name__}: {error}. {remedy}"))
     return failed(combined(outcome.failures), outcome) if outcome.failures else outcome
 
 
 # =========================================================================================================== CLI
 
 EPILOG = """examples:
-  %(prog)s --check       what was found, and whether all is well
-  %(prog)s --dry-run     what a sync would add
-  %(prog)s               sync
+  %(prog)s --check      what was found, and whether all is well
+  %(prog)s --dry-run    what a sync would add
+  %(prog)s              sync
   %(prog)s --remote "ssh vps python3"
 
 exit codes:
-   0  done                          21  CC Switch's database is unusable
-   2  wrong option or prices.json   30  a write failed; nothing is lost
-  10  no Hermes, or a remote failed 40  refused: it would double or lose usage
-  11  a Hermes database is unusable 42  a person must look
-  20  no CC Switch database        130  interrupted"""
+   0  done                             21  CC Switch's database is unusable
+   2  wrong option or prices.json      30  a write failed; nothing is lost
+  10  no Hermes, or a remote failed    40  refused: would double or lose usage
+  11  a Hermes database is unusable    42  a person must look
+  20  no CC Switch database           130  interrupted"""
+MODE_HELP = {
+    "check": "show what was found, and each problem with its remedy",
+    "report": "compare Hermes, the ledger and the dashboard",
+    "backfill": "deliver what --first-run baseline withheld, and sync",
+    "adopt": "take the dashboard as right so far, and sync",
+    "purge": "remove our rows from the dashboard",
+    "reprice": "bring delivered costs to today's prices",
+    "unregister-provider": "undo --register-provider",
+}
 
 
-def parse_arguments(arguments: Sequence[str]) -> Options:
-    options = Options()
-    if not arguments:
-        return options
+def make_parser() -> ArgumentParser:
     import argparse
 
     class Parser(argparse.ArgumentParser):
         def error(self, message: str) -> NoReturn:
             raise Failure(EXIT_USAGE, f"{message}. See --help.")
 
-    def between(least: int, most: int) -> Callable[[str], int]:
-        def number(text: str) -> int:
+    def number(least: int, most: int, name: str = "N") -> dict[str, Any]:
+        def checked(text: str) -> int:
             if not text.isdecimal() or not least <= int(text) <= most:
                 raise argparse.ArgumentTypeError(f"give a whole number from {least} to {most}")
             return int(text)
 
-        return number
+        return {"type": checked, "metavar": name}
+
+    def several(field: str, name: str) -> dict[str, Any]:
+        return {"dest": field, "action": "append", "metavar": name}
 
     parser = Parser(
-        "hermes-usage-sync", "%(prog)s [MODE] [OPTION ...]", "Puts Hermes Agent's usage on CC Switch's dashboard, each call once.",
+        "hermes-usage-sync", "%(prog)s [MODE] [OPTION ...]", "Puts Hermes Agent's usage on CC Switch's dashboard.",
         EPILOG, formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=80),
     )
+    add = parser.add_argument
+    add("--dry-run", action="store_true", help="say what would happen, and change nothing")
+    add("--json", action="store_true", help="print one JSON document, errors included")
+    add("-v", "--verbose", action="store_true", help="list the files read and the first rows")
+    add("--first-run", choices=("backfill", "baseline"), help="baseline: the first sync leaves out the past")
+    add("--register-provider", action="store_true", help="with a sync: name the provider Hermes Agent")
+    add("--yes", action="store_true", help="with --purge: even what cannot be restored")
+    add("--days", **number(1, 9999), help="with --reprice: only the last N days; 1 is today")
+    add("--version", action="version", version=f"%(prog)s {__version__}")
     modes = parser.add_argument_group("modes (without one, it syncs)").add_mutually_exclusive_group()
     for mode, text in MODE_HELP.items():
         modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
     modes.add_argument("--export", metavar="FILE", help="write this machine's counters for --import; - is stdout")
-    for flag, text in SWITCH_HELP.items():
-        parser.add_argument(*flag.split(), action="store_true", help=text)
-    parser.add_argument("--days", type=between(1, 9999), metavar="N", help="with --reprice: only the last N days; 1 is today")
-    parser.add_argument("--first-run", choices=("backfill", "baseline"), help="baseline: the first sync leaves out the past")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    add = parser.add_argument_group("where things are (found without these)").add_argument
-    add("--hermes-db", dest="hermes_dbs", action="append", metavar="FILE", default=[], help="read only this state.db; repeatable")
+    add = parser.add_argument_group("where things are (normally found without these)").add_argument
+    add("--hermes-db", **several("hermes_dbs", "FILE"), help="read only this state.db; repeatable")
     add("--cc-switch-db", metavar="FILE", help="CC Switch's database")
     add("--state-db", metavar="FILE", help="the ledger")
     add = parser.add_argument_group("other machines").add_argument
-    add("--import", dest="imports", action="append", metavar="FILE", default=[], help="add an export, a folder of them, or - for stdin; repeatable")
-    add("--remote", dest="remotes", action="append", metavar="COMMAND", default=[], help="add the Hermes where COMMAND starts Python; repeatable")
-    add("--remote-timeout", type=between(1, DAY), metavar="SECONDS", help="the time a remote gets (default: 60)")
+    add("--import", **several("imports", "FILE"), help="add an export, a folder of them, or stdin (-); repeatable")
+    add("--remote", **several("remotes", "COMMAND"), help="add the Hermes where COMMAND starts Python; repeatable")
+    add("--remote-timeout", **number(1, DAY, "SECONDS"), help="the time that a remote gets (default: 60)")
     add = parser.add_argument_group("remembered until given again").add_argument
     add("--rows", choices=("call", "delta"), help="a row for each call (default), or for each growth")
-    add("--cost-source", choices=("auto", "hermes", "pricing"), help="hermes: only its costs; pricing: only price tables")
-    add("--status-code", type=between(0, 999), metavar="N", help="the status of new rows (default: 200)")
-    add("--exclude-provider", dest="exclude_providers", action="append", metavar="NAME", help="withhold its calls; repeatable; '' clears the list")
-    options.hermes_dbs, options.imports, options.remotes = [], [], []
+    add("--cost-source", choices=("auto", "hermes", "pricing"), help="hermes: only its costs; pricing: only rates")
+    add("--status-code", **number(0, 999), help="the status of new rows (default: 200)")
+    add("--exclude-provider", **several("exclude_providers", "NAME"), help="withhold its calls; repeatable; '' clears")
+    return parser
+
+
+def parse_arguments(arguments: Sequence[str]) -> Options:
+    options = Options()
+    if not arguments:
+        return options
+    parser, options.hermes_dbs, options.imports, options.remotes = make_parser(), [], [], []
     parser.parse_args(arguments, options)
     options.mode = "export" if options.export is not None else options.mode
     if options.days and options.mode != "reprice":
@@ -3008,29 +3092,11 @@ def parse_arguments(arguments: Sequence[str]) -> Options:
     return options
 
 
-MODE_HELP = {
-    "check": "show what was found, and each problem with its remedy",
-    "report": "compare Hermes, the ledger and the dashboard",
-    "backfill": "deliver what --first-run baseline withheld, and sync",
-    "adopt": "take the dashboard as right so far, and sync",
-    "purge": "remove our rows from the dashboard",
-    "reprice": "bring delivered costs to today's prices",
-    "unregister-provider": "undo --register-provider",
-}
-SWITCH_HELP = {
-    "--dry-run": "say what would happen, and change nothing",
-    "--yes": "with --purge: even what cannot be restored",
-    "--register-provider": "with a sync: name the provider Hermes Agent",
-    "--json": "print one JSON document, errors included",
-    "-v --verbose": "list the files read and the first rows",
-}
-
-
 def wrapped(text: str) -> str:
-    """Prose at 80 columns. Tables and paths are left whole."""
+    """Prose at 80 columns. Tables and words are left whole."""
     lines = []
     for line in text.split("\n"):
-        while len(line) > 80 and "  " not in line and (cut := max(line.rfind(" ", 0, 81), 0) or line.find(" ")) > 0:
+        while len(line) > 80 and "  " not in line and (cut := max(line.rfind(" ", 0, 81), line.find(" "))) > 0:
             lines.append(line[:cut])
             line = line[cut + 1 :]
         lines.append(line)
@@ -3050,15 +3116,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if as_json:
             import json
 
-            print(json.dumps(outcome.document, indent=2), flush=True)
-            return outcome.code
-        if outcome.lines:
+            print(json.dumps(outcome.document, indent=2))
+        elif outcome.lines:
             say(wrapped("\n".join(outcome.lines)))
-        for problem in outcome.failures:
-            say(wrapped(str(problem)), sys.stderr)
         print(end="", flush=True)
     except BrokenPipeError:  # `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if outcome.failures and not as_json:
+        say(wrapped(outcome.document["error"]), sys.stderr)
     return outcome.code
 
 

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from unittest import mock
 
 from world import COUNTERS, ROUTE, Dashboard, MachineTest, marks, noon, used
 
@@ -269,3 +270,142 @@ class Faults(MachineTest):
         m.dashboard.sql("CREATE TABLE hermes_usage_deltas (id)")
         h.call("new", 3, shown=False)
         m.sync(code=42)
+
+    def test_an_undone_restore_is_seen_even_after_new_calls(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 5, at=noon(3), every=60)
+        older = h.backup()
+        h.call("a", 5, at=noon(2), every=60)
+        m.sync()
+        newer = h.backup()
+        h.restore(older)
+        m.sync()
+        h.restore(newer)
+        h.call("a", 2)
+        m.sync()
+
+    def test_calls_on_another_model_count_right_after_a_restore(self):
+        m, h = self.m, used(self.m)
+        older = h.backup()
+        h.call("new", 5)
+        m.sync()
+        h.restore(older)
+        h.call("new", 2, model="gpt-5")
+        m.sync()
+
+    def test_a_copy_refreshed_between_two_syncs_adds_nothing(self):
+        m, h, copy = self.m, used(self.m), self.m.hermes("copy")
+        for _ in range(3):
+            h.call("new", 3)
+            copy.restore(h.backup())
+            h.call("new", 2)
+            m.sync()
+
+    def test_a_row_that_is_repaired_counts_once(self):
+        m = self.m
+        for shape in ("current", "usage-only"):
+            h = m.hermes(shape, shape=shape)
+            h.call(shape, 3)
+            m.sync()
+            h.sql("UPDATE session_model_usage SET input_tokens = -input_tokens")
+            m.sync()
+            h.sql("UPDATE session_model_usage SET input_tokens = -input_tokens")
+            h.call(shape, 2)
+            m.sync()
+        m.run("--check")
+
+    def test_usage_that_moves_into_a_row_is_not_growth(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 3, usage_row=False)
+        m.sync()
+        h.call("a", 3, shown=False)
+        h.sql(f"UPDATE sessions SET {', '.join(f'{name} = {name} / 2' for name in COUNTERS[:7])}")
+        m.sync()
+
+    def test_a_ledger_from_a_newer_version_is_left_alone(self):
+        m = self.m
+        used(m).call("new", shown=False)
+        with closing(sqlite3.connect(str(m.ledger))) as db:
+            db.execute("PRAGMA user_version = 2")
+        before = m.ledger.read_bytes()
+        for args in ([], ["--adopt"], ["--purge", "--yes"], ["--check"]):
+            result = m.run(*args, code=42)
+            self.assertIn("newer", result.stdout + result.stderr)
+        m.agrees()
+        self.assertEqual(m.ledger.read_bytes(), before)
+
+    def test_rows_that_cannot_be_identified_are_not_refilled(self):
+        m = self.m
+        used(m)
+        m.dashboard.rollup()
+        m.dashboard.sql("UPDATE usage_daily_rollups SET request_count = request_count - 1, input_tokens = 5")
+        before = m.dashboard.fingerprint()
+        self.assertIn("--purge", m.json(code=42)["error"])
+        self.assertEqual(m.dashboard.fingerprint(), before)
+        m.run("--purge")
+        m.sync()
+
+    def test_a_file_first_read_after_an_adoption_adds_only_what_is_newer(self):
+        m, h, work = self.m, self.m.hermes(), self.m.hermes("work")
+        work.call("b", 2, at=noon(9))
+        m.sync()
+        old_ledger = m.ledger.read_bytes()
+        work.call("b", 3, at=noon(5))
+        h.call("a", at=noon(4))
+        m.sync()
+        m.ledger.write_bytes(old_ledger)
+        work.call("b", 4, at=noon(1))
+        m.run("--adopt", "--hermes-db", h.path)
+        m.sync()
+
+    def test_version_1_remains_the_base_of_a_profile_found_later(self):
+        m = self.m
+        h = synced_by_version_1(m)
+        h.call("new", 3)
+        m.hermes("work").call("b", 2)
+        m.run("--hermes-db", m.hermes("work").path)
+        m.sync(requests=2 + 3 + 2)
+        self.assertEqual(m.json("--report")["differences"]["inherited"]["calls"], 2 - 15)
+
+    def test_version_1_is_untouched_by_looking_and_stopped_by_a_sync(self):
+        m = self.m
+        synced_by_version_1(m)
+        before = m.ledger.read_bytes()
+        for mode in ("--check", "--report", "--dry-run"):
+            m.run(mode)
+        self.assertEqual(m.ledger.read_bytes(), before)
+        m.sync(requests=2)
+        with closing(sqlite3.connect(str(m.ledger))) as db, self.assertRaisesRegex(sqlite3.Error, "taken over"):
+            db.execute("REPLACE INTO snapshots (key) VALUES ('k')")
+
+    def test_an_empty_version_1_state_is_a_lost_ledger(self):
+        synced_by_version_1(self.m)
+        with closing(sqlite3.connect(str(self.m.ledger))) as db, db:
+            db.execute("DELETE FROM snapshots")
+        self.m.sync(code=40, requests=2)
+
+    def test_ctrl_c_leaves_nothing_broken(self):
+        m = self.m
+        m.hermes().call("a", 1500)
+        with mock.patch("hermes_usage_sync.Progress.advance", side_effect=[None, None, KeyboardInterrupt]):
+            self.assertEqual(m.call().code, 130)
+        self.assertGreater(m.dashboard.totals().requests, 0)
+        m.sync()
+
+    def test_hermes_and_cc_switch_can_write_between_any_two_of_our_steps(self):
+        m, h = self.m, self.m.hermes(journal="DELETE")
+        for number in range(3):
+            h.call(f"s{number}", 600, at=noon(3), every=9)
+        steps = []
+
+        def write_both(*_):
+            for path in (h.path, m.dashboard.path):
+                with closing(sqlite3.connect(str(path), timeout=0)) as db:
+                    db.executescript("BEGIN EXCLUSIVE; COMMIT")
+            steps.append(path)
+
+        with mock.patch("hermes_usage_sync.Progress.advance", write_both):
+            for args in ([], ["--purge"], []):
+                self.assertEqual(m.call(*args).code, 0)
+        self.assertGreater(len(steps), 5)
+        m.agrees()

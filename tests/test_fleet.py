@@ -1,9 +1,12 @@
 """Hermes on other machines: exports, imports and remotes."""
 
+import json
+import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
-from world import SECRET, Machine, MachineTest, noon
+from world import PROJECT, SECRET, Machine, MachineTest, noon
 
 
 def server(m, name="vps"):
@@ -55,3 +58,77 @@ class Fleet(MachineTest):
         m.sync("--remote", f'{python} -c "raise SystemExit(255)"', "--remote", f'{python} "{hop.as_posix()}"', code=10)
         vps.hermes().call("there", 4)
         m.sync("--remote", f'{python} "{hop.as_posix()}"')
+
+    def export_of(self, machine):
+        return machine.run("--export", "-").stdout
+
+    def test_an_export_survives_powershell(self):
+        m, vps = self.m, server(self.m)
+        vps.hermes("机器人").call("会话", 3, model="模型")
+        for encoding in ("utf-16", "utf-8-sig"):
+            (m.home / "saved").write_bytes(self.export_of(vps).replace("\n", "\r\n").encode(encoding))
+            m.sync("--import", m.home / "saved")
+
+    def test_a_folder_and_standard_input(self):
+        m, folder = self.m, self.m.home / "drop"
+        folder.mkdir()
+        m.run("--import", folder, code=10)
+        (folder / "desktop.ini").write_text("[.ShellClassInfo]")
+        for name in ("one", "two"):
+            other = server(m, name)
+            other.hermes().call(name, 2)
+            other.run("--export", folder / name)
+        m.sync("--import", folder)
+        other.hermes().call("two")
+        command = [sys.executable, PROJECT / "hermes_usage_sync.py", "--import", "-"]
+        subprocess.run(command, input=self.export_of(other), text=True, env=m.env, check=True, capture_output=True)
+        m.agrees()
+
+    def test_a_wrong_export_is_refused_by_name(self):
+        m, vps, path = self.m, server(self.m), self.m.home / "wrong.export"
+        vps.hermes().call("a", shown=False)
+        good = self.export_of(vps)
+        for content, reason in (
+            ("", "empty"),
+            ('{"jobs": []}', "not an export"),
+            (good.replace("1001", "1002"), "damaged"),
+            (good.replace('"version": 1', '"version": 2'), "newer"),
+            (good[:-9], "cut off"),
+        ):
+            path.write_text(content)
+            self.assertRegex(m.json("--import", path, code=11)["error"], f"wrong.export: .*{reason}")
+        path.write_text(good)
+        with mock.patch("hermes_usage_sync.LARGEST_EXPORT", 100):
+            self.assertIn("it is over", m.call("--import", path).document["error"])
+        m.agrees()
+
+    def test_importing_our_own_export_adds_nothing(self):
+        m, h = self.m, self.m.hermes()
+        for _ in range(2):
+            h.call("a", 3)
+            m.run("--export", m.home / "own")
+            m.sync("--import", m.home / "own")
+        self.assertEqual(m.json("--report")["differences"], {})
+
+    def test_another_machines_loopback_is_not_our_proxy_except_under_wsl(self):
+        m, path = self.m, self.m.home / "export"
+        for wsl in (False, True):
+            other = server(m, str(wsl))
+            other.hermes().call(str(wsl), 2, url="http://127.0.0.1:15721/v1", shown=not wsl)
+            path.write_text(json.dumps({**json.loads(self.export_of(other)), "wsl": wsl}))
+            m.sync("--import", path)
+
+    def test_a_remote_that_hangs_chatters_or_has_a_bad_profile(self):
+        m, vps, hop = self.m, server(self.m), self.m.home / "hop.py"
+        vps.hermes().call("there", 3)
+        vps.hermes("broken").path.write_bytes(b"garbage " * 1000)
+        hop.write_text(
+            "import subprocess, sys\nprint('Welcome {', flush=True)\n"
+            f"sys.exit(subprocess.call([sys.executable, *sys.argv[1:]], env={vps.env!a}))"
+        )
+        python = f'"{Path(sys.executable).as_posix()}"'
+        self.assertIn("broken", m.json("--remote", f'{python} "{hop.as_posix()}"', code=11)["error"])
+        m.hermes().call("here")
+        hung = m.json("--remote", f'{python} -c "import time; time.sleep(99)"', "--remote-timeout", 1, code=10)
+        self.assertIn("no answer in 1 s", hung["error"])
+        m.sync("--remote", "no-such-program", "--remote", '"unclosed', code=10)

@@ -1,6 +1,7 @@
 """prices.json, CC Switch's price table and --reprice."""
 
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
+from decimal import Decimal
 
 from world import MILLION, MachineTest, noon
 
@@ -52,3 +53,61 @@ class Prices(MachineTest):
         m.write_prices({"model": "glm-*", "imput": 3, "output": 9, "cache_read": 1})
         assert "imput" in m.json(code=2)["error"]
         m.agrees()
+
+    def test_each_mistake_in_a_price_file_is_named(self):
+        m, good = self.m, {"model": "glm-*", "input": 3, "output": 9, "cache_read": 1}
+        m.hermes().call("a", shown=False)
+        for change, words in (
+            ({"input": "3"}, "rule 2 .*'input' must be a number"),
+            ({"output": -1}, "'output' must be"),
+            ({"output": float("nan")}, "'output' must be"),
+            ({"cache_read": True}, "'cache_read' must be"),
+            ({"model": ""}, "'model' must be"),
+            ({"from": "16/08/2026"}, "'from' must be a date"),
+            ({"peak": {"utc": ["1-4"], "factor": 2}}, "'utc' must be"),
+            ({"peak": {"utc": ["01:00-04:00"]}}, "'factor' is missing"),
+        ):
+            m.write_prices(good, {**good, **change})
+            self.assertRegex(m.call().document["error"], words)
+        for content, words in (
+            (b'{"rules": [],}', "not valid JSON .*line 1"),
+            (b'{"rule": []}', "unknown key 'rule'"),
+            (b'{"rules": [], "rules": []}', "given twice"),
+            (b"[]", "expected"),
+            ('{"模型": 1}'.encode("gbk"), "UTF-8"),
+            (b" " * 2**21, "over 1 MiB"),
+        ):
+            (m.state / "prices.json").write_bytes(content)
+            self.assertRegex(m.json(code=2)["error"], words)
+        self.assertFalse(m.ledger.exists())
+
+    def test_provider_fallback_and_a_true_zero(self):
+        m, h, rates = self.m, self.m.hermes(), {"output": 0, "cache_read": 0}
+        m.write_prices({"model": "*", "provider": "Local*", "input": 0, **rates}, fallback={"input": 2, **rates})
+        h.call("local", provider="localhost", tokens=MILLION, true_cost=0)
+        h.call("rare", model="rare", tokens=(0, 0, 0, 1_000_000), cost=0, true_cost=2)
+        h.call("known")
+        m.sync()
+        m.dashboard.backfill_costs()
+        m.agrees()
+        self.assertEqual(m.json("--reprice")["repriced"], 0)
+
+    def test_component_costs_add_up_to_the_total(self):
+        self.m.hermes().call("a", 7, cost=0, tokens=(1001, 103, 5007, 0))
+        self.m.run()
+        columns = ", ".join(f"{part}_cost_usd" for part in (*self.m.dashboard.PARTS, "total"))
+        for *parts, total in self.m.dashboard.sql(f"SELECT {columns} FROM proxy_request_logs WHERE session_id = 'a'"):
+            self.assertEqual((sum(map(Decimal, parts)), Decimal(parts[0])), (Decimal(total), Decimal("0.0015015")))
+
+    def test_repricing_leaves_a_day_that_is_not_ours_alone(self):
+        m, h = self.m, self.m.hermes()
+        m.dashboard.add_row("someone-elses", noon(45) - 3600)
+        m.run("--adopt", "--hermes-db", h.path)
+        for days in (45, 44):
+            h.call(f"s{days}", 2, at=noon(days), tokens=MILLION)
+        m.run("--rows", "delta")
+        m.dashboard.rollup()
+        m.write_prices({"model": "glm-*", "input": 3, "output": 9, "cache_read": 1})
+        result = m.json("--reprice")
+        self.assertEqual([day["date"] for day in result["daysLeft"]], [str(date.fromtimestamp(noon(45)))])
+        self.assertAlmostEqual(m.dashboard.totals().cost, 0.5 + 0.02 + 6)

@@ -1,11 +1,15 @@
 """Everyday use of the script, as a user runs it."""
 
+import io
 import json
 import re
 import shutil
 import sqlite3
+import sys
 import time
-from contextlib import closing
+import unittest
+from contextlib import closing, redirect_stderr
+from pathlib import Path
 
 from world import (
     OURS,
@@ -18,6 +22,8 @@ from world import (
     price,
     used,
 )
+
+import hermes_usage_sync
 
 
 class Sync(MachineTest):
@@ -363,3 +369,168 @@ class Sync(MachineTest):
         m.agrees()
         lines = (m.state / "sync.log").read_text("utf-8").splitlines()
         assert done.stdout + done.stderr == "" and "inserted=3" in lines[-1] and len(lines) < 50_000
+
+    @unittest.skipIf(sys.platform == "win32", "needs the TZ variable")
+    def test_calls_keep_their_day_in_any_time_zone(self):
+        m = self.m
+        midnight = noon(5) // 86400 * 86400 - 5.75 * 3600  # in Kathmandu
+        m.hermes().call("chat", 9, at=midnight - 50, every=20)
+        m.run(TZ="UTC0")
+        times = [at for (at,) in m.dashboard.sql(f"SELECT created_at FROM proxy_request_logs WHERE {OURS}")]
+        self.assertEqual((len(times), sum(at < midnight for at in times)), (9, 3))
+
+    def test_compaction_copies_do_not_move_calls(self):
+        m, h = self.m, self.m.hermes()
+        h.call("chat", 4, at=noon(9), every=60)
+        for copy in range(4):
+            h.sql("INSERT INTO messages VALUES (NULL, 'chat', 'assistant', '', NULL, ?)", noon(5) + copy / 1e5)
+        h.call("chat", 2, at=noon(2), every=60)
+        m.sync()
+
+    def test_an_auxiliary_call_in_an_old_session_lands_today(self):
+        m, h = self.m, self.m.hermes()
+        h.call("chat", at=noon(9), task="compression")
+        m.sync()
+        h.call("chat", 3, task="compression")
+        m.sync()
+
+    def test_the_daily_read_finds_what_no_watermark_shows(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 2)
+        m.sync()
+        h.sql("UPDATE sessions SET api_call_count = 3, input_tokens = input_tokens + 7")
+        with closing(sqlite3.connect(str(m.ledger))) as ledger, ledger:
+            ledger.execute("UPDATE files SET read_whole_at = read_whole_at - 86400")
+        self.assertEqual(m.json()["inserted"], 1)
+
+    def test_an_idle_sync_does_not_write_the_ledger(self):
+        used(self.m)
+        before = self.m.ledger.read_bytes()
+        for args in ([], ["--check"], ["--report"], ["--adopt", "--dry-run"], ["--reprice", "--dry-run"]):
+            self.m.run(*args)
+        self.assertEqual(self.m.ledger.read_bytes(), before)
+
+    def test_a_late_bill_is_not_added_to_a_list_price(self):
+        m, h = self.m, self.m.hermes(shape="usage-only")
+        h.call("listed", cost=0, true_cost=price("glm-5.2", (1001, 103, 5007, 53)))
+        h.call("unlisted", cost=0, model="rare", true_cost=0.02)
+        m.run()
+        h.sql("UPDATE session_model_usage SET actual_cost_usd = 0.02")
+        m.sync(requests=3)
+
+    def test_a_proxy_that_does_not_log_hides_nothing(self):
+        m, h = self.m, self.m.hermes()
+        m.dashboard.sql("UPDATE proxy_config SET enable_logging = 0")
+        h.call("a", 2, url="http://127.0.0.1:15721/v1")
+        m.sync()
+        m.dashboard.sql("UPDATE proxy_config SET enable_logging = 1")
+        h.call("a", 3, url="http://127.0.0.1:15721/v1", shown=False)
+        m.run("--purge")
+        m.sync()
+        self.assertEqual(m.json("--report")["differences"]["proxy"]["calls"], -3)
+
+    def test_a_purge_applies_a_change_of_excluded_providers(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 2)
+        h.call("b", 3, provider="OpenAI")
+        m.sync()
+        m.run("--purge", "--exclude-provider", "openai")
+        self.assertEqual(m.json()["inserted"], 2)
+        m.run("--purge", "--exclude-provider", "")
+        m.sync()
+
+    def test_a_commented_out_codex_runtime_is_not_in_use(self):
+        h = self.m.hermes()
+        h.path.with_name("config.yaml").write_text("model:\r\n  # openai_runtime: codex_app_server\r\n", "utf-8-sig")
+        h.call("a", 2, provider="openai")
+        self.m.sync()
+
+    def test_prose_in_a_billing_column_is_not_kept(self):
+        self.m.hermes().call("a", provider=f"so I told him that {SECRET} was the", mode=SECRET, url=SECRET)
+        self.m.sync()
+        self.assertNotIn(SECRET.encode(), self.m.ledger.read_bytes())
+
+    def test_the_report_walks_from_hermes_to_the_dashboard(self):
+        m, h = self.m, used(self.m)
+        h.delete("old")
+        shutil.copytree(m.root, m.home / "copy")
+        (m.root / "profiles").mkdir()
+        (m.home / "copy").rename(m.root / "profiles/copy")
+        h.call("free", 2, provider="openai-codex")
+        m.run()
+        h.call("waiting", 3)
+        report = m.json("--report")
+        steps = {name: step["calls"] for name, step in report["differences"].items()}
+        self.assertEqual(steps, {"copies": -5, "pruned": 10, "pending": -3, "priced": 0})
+        for key in (*TOKENS, "cost_usd"):
+            walked = report["hermes"][key] + sum(step[key] for step in report["differences"].values())
+            self.assertAlmostEqual(walked, report["ccSwitch"][key])
+        lines = m.run("--report").stdout.splitlines()
+        self.assertTrue(lines[0].startswith("Reconciled") and max(map(len, lines)) <= 80, lines)
+
+    def test_the_report_notices_edited_rows(self):
+        m = self.m
+        used(m)
+        m.dashboard.sql(f"UPDATE proxy_request_logs SET total_cost_usd = '9' WHERE {OURS}")
+        self.assertIn("--reprice", m.json("--report", code=42)["problems"][0])
+        m.sync("--reprice")
+        m.dashboard.sql(f"UPDATE proxy_request_logs SET input_tokens = 9 WHERE {OURS}")
+        self.assertIn("--purge", m.json("--report", code=42)["problems"][0])
+
+    def test_three_dated_backups_are_kept_with_the_original_permissions(self):
+        m = self.m
+        m.dashboard.path.chmod(0o600)
+        used(m)
+        backups = []
+        for _ in range(4):
+            backups.append(Path(m.json("--purge")["backup"]))
+            m.sync()
+        first = Path(f"{m.dashboard.path}.hermes-usage-sync.bak")
+        self.assertEqual(set(m.dashboard.path.parent.iterdir()), {m.dashboard.path, first, *backups[1:]})
+        self.assertEqual(
+            {path.stat().st_mode for path in (first, m.ledger, backups[-1])}, {m.dashboard.path.stat().st_mode}
+        )
+
+    def test_another_database_is_never_taken_for_the_ledger_or_overwritten(self):
+        m, h = self.m, self.m.hermes(journal="DELETE")
+        h.call("a")
+        before = h.fingerprint(), m.dashboard.fingerprint()
+        for path in (h.path, m.dashboard.path):
+            m.run("--state-db", path, code=42)
+            m.run("--export", path, code=2)
+        self.assertEqual((h.fingerprint(), m.dashboard.fingerprint()), before)
+
+    def test_a_database_inside_wsl_is_refused(self):
+        self.m.hermes().call("a")
+        for path in (r"\\wsl$\Ubuntu\home\me\.hermes\state.db", r"\\WSL.localhost\Ubuntu\state.db"):
+            self.assertIn("--remote", self.m.json("--hermes-db", path, code=11)["error"])
+        self.m.sync(code=11, HERMES_HOME=r"\\wsl$\Ubuntu\home\me\.hermes")
+
+    def test_wrong_options_are_explained(self):
+        for args in (["--days", 3], ["--rows", "x"], ["--status-code", "-1"], ["--check", "--register-provider"]):
+            self.assertIn("--help", self.m.json(*args, code=2)["error"])
+
+    def test_check_complains_about_a_quiet_or_failing_schedule(self):
+        m = self.m
+        used(m)
+
+        def problems(*runs):
+            lines = [
+                time.strftime("%Y-%m-%d %H:%M:%S ", time.localtime(time.time() - ago)) + text for ago, text in runs
+            ]
+            (m.state / "sync.log").write_text("\n".join(lines))
+            return " ".join(m.json("--check", code=(0, 42))["problems"])
+
+        self.assertEqual(problems((7200, "inserted=0"), (60, "exit=30 error=busy")), "")
+        self.assertIn("quiet", problems((2 * 86400, "inserted=0")))
+        self.assertIn("error=busy", problems(*[(60, "exit=30 error=busy")] * 3))
+
+    def test_a_long_step_shows_progress_on_a_terminal_only(self):
+        for on_terminal in (True, False):
+            screen = io.StringIO()
+            screen.isatty = lambda answer=on_terminal: answer
+            with redirect_stderr(screen), hermes_usage_sync.Progress("Writing", 2000) as progress:
+                progress.advance(500)
+                progress.started -= 2
+                progress.advance(500)
+            self.assertEqual(screen.getvalue().strip(), "Writing: 1,000 of 2,000" * on_terminal)

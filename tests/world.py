@@ -375,7 +375,7 @@ class Machine:
         assert process.returncode in (code if isinstance(code, tuple) else (code,)), (
             f"{args}: exit {process.returncode}, expected {code}: {(out + err)[-300:]}"
         )
-        assert "Traceback" not in out + err and SECRET not in out + err, (out + err)[-300:]
+        assert not any(word in out + err for word in ("Traceback", "Unexpected", SECRET)), (out + err)[-300:]
         return subprocess.CompletedProcess(args, process.returncode, out, err)
 
     def call(self, *args):
@@ -383,7 +383,9 @@ class Machine:
         import hermes_usage_sync
 
         with mock.patch.dict(os.environ, self.env, clear=True):
-            return hermes_usage_sync.perform(hermes_usage_sync.parse_arguments(list(map(str, args))))
+            outcome = hermes_usage_sync.perform(hermes_usage_sync.parse_arguments(list(map(str, args))))
+        assert "Unexpected" not in outcome.document.get("error", ""), outcome.document
+        return outcome
 
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)
