@@ -30,11 +30,12 @@ from .report import (
 )
 from .script import DAY, NOTHING, Usage, counted, total_of
 from .sessions import sessions_named
-from .spend import ESTIMATED, Scope, Spend, Window, added, merged
+from .spend import ESTIMATED, UNPRICED, Scope, Spend, Window, added, merged
 
 USUAL_RATES = (20, 80, 2, 25)  # how input, output, cache reads and cache writes commonly compare in price
-SLACK = 60  # seconds between a hook and the counter that it belongs to
+SLACK = 1000  # seconds by which the ledger may have placed a call beside its true time
 COUNTS = ("calls", "failed", "seconds")
+TIME = Column("time", lambda row: f"{row.fact('seconds'):,.1f}s" if row.fact("seconds") else "-")
 
 
 def usage_of(call: Call) -> Usage:
@@ -56,15 +57,11 @@ def spend_of(books: Books, call: Call, entries: Sequence[Entry]) -> Spend | None
         return route.task == call.task and route.model in (call.model, call.response_model) and any(entry.usage.tokens)
 
     entry, usage = min(filter(fits, entries), key=away, default=None), usage_of(call)
-    if not entry or away(entry) > (DAY if call.task else 900 + SLACK):  # auxiliary calls leave no time of their own
+    if not entry or away(entry) > (DAY if call.task else SLACK):  # auxiliary calls leave no time of their own
         return None
     share = usage._replace(cost_nano=entry.usage.cost_nano * weight_of(usage) // weight_of(entry.usage))
     price = books.pricing.pricer.price(books.routes[entry.route], share, entry.first_at)
     return entry._replace(usage=usage, price=price).spend
-
-
-def seconds(row: Row) -> str:
-    return f"{row.fact('seconds'):,.1f}s" if row.fact("seconds") else ""
 
 
 def request_row(call: Call, spend: Spend | None) -> Row:
@@ -73,9 +70,10 @@ def request_row(call: Call, spend: Spend | None) -> Row:
     if call.failed:
         below = " ".join(filter(None, ("failed:", call.error, str(call.status_code or "")))).rstrip(":")
     else:
-        below = "" if spend else "no cost: Hermes did not record it" if call.tokens else "no usage reported"
+        below = "" if spend else "Hermes did not record it" if call.tokens else "no usage reported"
     name = f"{when} {call.model or 'unknown'}" + (f" ({call.task})" if call.task else "")
-    return Row(name, spend or Spend(usage_of(call)), {"seconds": call.duration or 0}, below=below)
+    unknown = Spend(usage_of(call), frozenset([] if call.failed else [UNPRICED]))
+    return Row(name, spend or unknown, {"seconds": call.duration or 0}, below=below)
 
 
 def calls_of(books: Books, calls: Iterable[Call], family: list[int] | None) -> Iterable[Call]:
@@ -102,7 +100,7 @@ def log_report(books: Books, home: str, files: frozenset[int], own: list[int] | 
     notes = footnotes(books, total.spend)
     if ESTIMATED in total.spend.labels:
         notes.append("Hermes keeps only sums, so a request's cost is its share by tokens.")
-    table = Table("", rows, (INPUT_IN_ALL, OUTPUT, Column("time", seconds), COST), total)
+    table = Table("", rows, (INPUT_IN_ALL, OUTPUT, TIME, COST), total)
     conclusion = (
         f"The last {counted(len(rows), 'request')} of {whose} cost {books.request.currency.figure(total.spend)}."
     )
@@ -130,7 +128,7 @@ def booked(books: Books, scope: Scope, family: list[int] | None, since: float) -
 def unbooked(
     spends: dict[tuple[str, str], Spend], answers: dict[tuple[str, str], Usage]
 ) -> dict[tuple[str, str], Usage]:
-    """What the log has beyond the ledger. Each task is judged as a whole, since the two may name a model differently."""
+    """What the log has beyond the ledger. A task is judged whole, since the two may name a model differently."""
     room = {
         task: s.usage for task, s in merged({key: Spend(u) for key, u in answers.items()}, lambda key: key[0]).items()
     }
@@ -160,39 +158,28 @@ def auxiliary_rows(spends: dict[tuple[str, str], Spend], calls: Sequence[Call], 
     return dearest_first([summed(key, rows, COUNTS) for key, rows in parts.items()]), total_of(list(extra.values()))
 
 
+def attempt_notes(calls: Sequence[Call], extra: Usage) -> list[str]:
+    if not calls:
+        return ["Failures, time and attempts without usage: none logged. Hermes reports them from 0.21.5 on."]
+    notes = [f"{counted(sum(not call.tokens for call in calls), 'attempt')} without usage (failed or streamed)."]
+    if any(extra.tokens):
+        notes.append(f"{sum(extra.tokens):,} of the tokens are only in the call log, and have no cost here.")
+    return notes
+
+
 def auxiliary_report(
     books: Books, home: str, files: frozenset[int], own: list[int] | None, ever: bool, by: str
 ) -> Report:
     since, family = 0 if ever else time.time() - DAY, None if own is None else books.lineage.family(own)
-    when = (
-        "in this session"
-        if own is not None
-        else "in this profile so far"
-        if ever
-        else "in this profile in the last 24 hours"
-    )
+    when = f"in this profile {'so far' if ever else 'in the last 24 hours'}" if own is None else "in this session"
     calls = [call for call in calls_of(books, call_log.read(home, "task"), family) if call.task and call.time >= since]
     rows, extra = auxiliary_rows(booked(books, Scope(files=files), family, since), calls, by)
     if not rows:
         return Report(f"No auxiliary calls {when}." + ("" if ever else " Try /aux all."), (), (), Spend())
     total = summed("total", rows, COUNTS)
-    failed, timed = count_column("failed", "failed"), Column("time", lambda row: seconds(row) or "-")
-    columns = (
-        count_column("calls", "calls"),
-        failed if calls else Column("failed", lambda _: "-"),
-        INPUT_IN_ALL,
-        OUTPUT,
-        timed,
-        COST,
-    )
-    if calls:
-        notes = [f"{counted(sum(not call.tokens for call in calls), 'attempt')} without usage (failed or streamed)."]
-    else:
-        notes = ["Failures, time and attempts without usage: none logged. Hermes reports them from 0.21.5 on."]
-    if any(extra.tokens):
-        notes.append(f"{sum(extra.tokens):,} of the tokens are only in the call log, and have no cost here.")
+    failed = count_column("failed", "failed") if calls else Column("failed", lambda _: "-")
+    columns = (count_column("calls", "calls"), failed, INPUT_IN_ALL, OUTPUT, TIME, COST)
     table = Table(by, shortened(rows, books.request.most_rows(), COUNTS), columns, total)
     conclusion = f"Auxiliary calls cost {books.request.currency.figure(total.spend)} {when}."
-    return Report(
-        conclusion, [table], rows, total.spend, [*notes, "Input is fresh plus cache.", *footnotes(books, total.spend)]
-    )
+    notes = [*attempt_notes(calls, extra), "Input is fresh plus cache.", *footnotes(books, total.spend)]
+    return Report(conclusion, [table], rows, total.spend, notes)

@@ -25,7 +25,7 @@ from .report import (
 )
 from .request import Request, mistake
 from .script import NamedTuple, counted, text_of
-from .spend import Scope, Spend, iso_time, minute_of
+from .spend import Scope, Spend, iso_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def runs_of(books: Books, scope: Scope, job: str, most: int = -1) -> list[Run]:
         " (SELECT status FROM cost_executions WHERE cost_executions.session = lead AND cost_executions.session > 0),"
         " GROUP_CONCAT(file), (SELECT model FROM entries JOIN routes ON routes.id = entries.route"
         "  WHERE entries.session = lead AND task = '' ORDER BY last_at DESC LIMIT 1),"
-        f" {SPEND} FROM cost_sessions WHERE job = ?1 AND started_at IN ({starts}) AND {scope.sql} GROUP BY started_at, lead",
+        f" {SPEND} FROM cost_sessions WHERE job = ?1 AND started_at IN ({starts}) AND {scope.sql}"
+        " GROUP BY started_at, lead",
         [job],
     )
     runs = [
@@ -128,7 +129,7 @@ def job_table(request: Request, rows: Sequence[Row], usual: int = 20) -> Table:
         COST,
         money_column("mean", "mean_cost_nano"),
         money_column("last", "last_cost_nano", 1),
-        Column("model", lambda row: (row.fact("model") or "").rpartition("/")[2], 1, True, True),
+        Column("model", lambda row: (row.fact("model") or "").rpartition("/")[2], 1, True),
     )
     shown = shortened(rows, request.most_rows(usual), COUNTS)
     return Table("job", shown, columns, summed("total", rows, COUNTS), name_room=20)
@@ -160,7 +161,7 @@ def run_row(books: Books, run: Run) -> Row:
         "model": run.model,
         "profile": books.profiles_in(run.files),
     }
-    return Row(run.id, run.spend, facts, minute_of(run.started_at))
+    return Row(run.id, run.spend, facts)
 
 
 def one_job(books: Books) -> Report:
@@ -170,9 +171,10 @@ def one_job(books: Books) -> Report:
     if not rows:
         return Report(nothing(request, f"runs of {name}"), (), (), Spend(), books.cron_problems, more)
     total, failed = summed("total", rows), sum(row.fact("status") == "failed" for row in rows)
-    session = Column("session", lambda row: row.key if row.fact("model") else "", 1, True)
-    columns = (text_column("status", "status"), CALLS._replace(spare=2), TOKENS, COST, session)
-    table = Table("started", shortened(rows, request.most_rows(), rest="earlier"), columns, total)
+    year = 5 if scope.window.length < 365 else 0  # left out where it goes without saying
+    started = Column("started", lambda row: (row.fact("started_at") or "")[year:16].replace("T", " "), is_text=True)
+    columns = (started, text_column("status", "status"), CALLS._replace(spare=2), TOKENS, COST)
+    table = Table("run", shortened(rows, request.most_rows(), rest="earlier"), columns, total, name_room=33)
     conclusion = headline(request, total.spend, f"Job {name}" + (f" ({job})" if name != job else ""))
     conclusion += f" It had {counted(len(rows), 'run')}, of which {failed:,} failed."
     return Report(conclusion, [table], rows, total.spend, [*footnotes(books, total.spend), *books.cron_problems], more)

@@ -18,6 +18,7 @@ LARGEST_JOBS_FILE = 64 * 2**20
 STATUSES = ("claimed", "running", "completed", "failed", "unknown")
 SLACK = 5.0  # seconds by which a session may start outside its execution
 LONGEST_RUN = 7 * 86400
+SIGNS_OF_CHANGE = "COUNT(*), MAX(rowid), MAX(claimed_at), COUNT(finished_at), TOTAL(LENGTH(status))"
 SCHEMA = (
     "CREATE TABLE IF NOT EXISTS cost_jobs (job TEXT PRIMARY KEY, name TEXT)",
     "CREATE TABLE IF NOT EXISTS cost_executions (job TEXT, claimed_at REAL, id TEXT, finished_at REAL, status TEXT,"
@@ -156,9 +157,7 @@ class CronRecords:
         try:
             source.db.text_factory = bytes
             source.query("BEGIN")
-            mark = digest(source.query(
-                "SELECT COUNT(*), MAX(rowid), MAX(claimed_at), COUNT(finished_at), TOTAL(LENGTH(status)) FROM executions"
-            ))  # fmt: skip
+            mark = digest(source.query(f"SELECT {SIGNS_OF_CHANGE} FROM executions"))
             if self.ledger.setting(setting) == mark:
                 return
             found = source.query("SELECT job_id, claimed_at, id, finished_at, status FROM executions")

@@ -29,13 +29,13 @@ def group_table(request: Request, heading: str, rows: Sequence[Row], usual: int 
     total = summed("total", rows)
     columns = (
         CALLS,
-        TOKENS._replace(spare=3),
+        TOKENS._replace(spare=2),
         COST,
         Column("share", lambda row: percent(share_of(row.spend, total.spend))),
         Column("cache hit", lambda row: percent(row.spend.hit_rate), 1),
-        Column("per 1M", spare=2, amount=lambda row: row.spend.per_million or None),
+        Column("per 1M", spare=1, amount=lambda row: row.spend.per_million or None),
     )
-    return Table(heading, shortened(rows, request.most_rows(usual)), columns, total, name_room=20)
+    return Table(heading, shortened(rows, request.most_rows(usual)), columns, total, name_room=30)
 
 
 def grouped(books: Books, heading: str, spends: dict[str, Spend], scope: Scope, auxiliary: bool = False) -> Report:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Iterator, Sequence
 
 TERMINAL, PHONE = 80, 36
-SHORTEST_BAR, LONGEST_BAR, WIDEST_TEXT = 8, 40, 40
+SHORTEST_BAR, LONGEST_BAR, NARROWEST_TEXT = 8, 40, 16
 
 
 def width_of(text: str) -> int:
@@ -91,17 +91,18 @@ class Layout:
         columns = []
         for column in table.columns:
             cells = [column.header, *table.cells(column, self.currency)]
-            cells = [elided(self.plain(cell), WIDEST_TEXT) for cell in cells] if column.is_text else cells
+            cells = list(map(self.plain, cells)) if column.is_text else cells
             columns.append((column, cells, max(map(width_of, cells))))
         room = self.width - name_width - (SHORTEST_BAR + 2 if table.bars else 0)
-        while (excess := sum(width + 2 for _, _, width in columns) - room) > 0:
-            column, cells, width = spare = max(reversed(columns), key=lambda found: found[0].spare)
-            if column.may_shorten and width - excess >= 10:
-                columns[columns.index(spare)] = column, [elided(cell, width - excess) for cell in cells], width - excess
-            elif column.spare:
+        for spare in sorted((found for found in columns if found[0].spare > 1), key=lambda found: -found[0].spare):
+            if sum(width + 2 for _, _, width in columns) > room:
                 columns.remove(spare)
-            else:
-                break
+        excess = sum(width + 2 for _, _, width in columns) - room
+        for index, (column, cells, width) in enumerate(columns):
+            if column.is_text and excess > 0 and width > NARROWEST_TEXT:
+                narrower = max(NARROWEST_TEXT, width - excess)
+                columns[index] = column, [elided(cell, narrower) for cell in cells], narrower
+                excess -= width - narrower
         return columns
 
     def table(self, table: Table) -> list[str]:
@@ -112,7 +113,7 @@ class Layout:
         used = sum(width + 2 for _, _, width in columns)
         name_width = max(width for width in (1, *widths) if width <= max(1, self.width - used))
         bars = ["", *self.bars(table, self.width - used - name_width - 2)]
-        lines = []
+        lines: list[str] = []
         for index, (name, below) in enumerate(zip(names, ["", *(row.below for row in table.all_rows)])):
             if width_of(name) > name_width:
                 lines += pieces(elided(name, 2 * self.width), self.width)

@@ -61,7 +61,7 @@ class Currency(NamedTuple):
     def aligned(self, costs: Sequence[int | None]) -> list[str]:
         """Costs that are not added up, to the same number of places."""
         amounts = [self.convert(cost or 0) for cost in costs]
-        places = places_for(amounts, min(filter(None, amounts), default=0) * 10)
+        places = places_for(amounts, max(amounts, default=0) * 10)
         texts = [self.written(rounded_together([amount], 10 ** (9 - places))[0], places) for amount in amounts]
         return ["" if cost is None else text for cost, text in zip(costs, texts)]
 

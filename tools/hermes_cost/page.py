@@ -120,7 +120,7 @@ def page_of(books: Books) -> str:
     notes.append(f"Made by hermes-cost on {minute_of(time.time())}.")
     with open(os.path.join(os.path.dirname(__file__), "page.css"), encoding="utf-8") as file:
         style = file.read()
-    return "\n".join([
-        HEAD, f"<style>\n{style}</style>", f"<h1>{text(headline(request, total) if total.labels else nothing(request))}</h1>",
-        "<main>", *sections, "</main>", f"<footer>{''.join(f'<p>{text(note)}</p>' for note in notes)}</footer>", "</html>\n",
-    ])  # fmt: skip
+    title = text(headline(request, total) if total.labels else nothing(request))
+    footer = "".join(f"<p>{text(note)}</p>" for note in notes)
+    body = [f"<h1>{title}</h1>", "<main>", *sections, "</main>", f"<footer>{footer}</footer>"]
+    return "\n".join([HEAD, f"<style>\n{style}</style>", *body, "</html>\n"])

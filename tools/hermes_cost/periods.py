@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-COLUMNS = (CALLS, INPUT._replace(spare=1), OUTPUT._replace(spare=2), CACHE._replace(spare=3), COST)
+COLUMNS = (CALLS, INPUT._replace(spare=1), OUTPUT._replace(spare=1), CACHE._replace(spare=2), COST)
 
 
 def week_of(day: str) -> str:

@@ -56,7 +56,7 @@ class Entry(NamedTuple):
 
     @property
     def spend(self) -> Spend:
-        return Spend(Usage(*self.usage.counts, self.price.cost), frozenset([label_of(self.price, self.route)]))
+        return Spend(self.usage._replace(cost_nano=self.price.cost), frozenset([label_of(self.price, self.route)]))
 
 
 class Pricing:

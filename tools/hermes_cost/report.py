@@ -25,9 +25,8 @@ class Row(NamedTuple):
 class Column(NamedTuple):
     header: str
     cell: Callable[[Row], str] | None = None
-    spare: int = 0  # where room is short, the highest goes first; a chat shows only those at 0
+    spare: int = 0  # from 1 on, a phone leaves it out; from 2 on, so does a terminal short of room, the highest first
     is_text: bool = False
-    may_shorten: bool = False
     amount: Callable[[Row], int | None] | None = None  # in place of `cell`, for money that does not add up
 
 
@@ -83,7 +82,7 @@ def count_column(header: str, fact: str, spare: int = 0) -> Column:
 
 
 def text_column(header: str, fact: str, spare: int = 0) -> Column:
-    return Column(header, lambda row: row.fact(fact) or "", spare, True, True)
+    return Column(header, lambda row: row.fact(fact) or "", spare, True)
 
 
 def money_column(header: str, fact: str, spare: int = 0) -> Column:

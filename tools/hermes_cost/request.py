@@ -88,10 +88,11 @@ def amount(text: str, least: float = 0) -> float:
 
 def day(text: str) -> date:
     try:
-        found = date(*map(int, text.replace("/", "-").split("-")))
+        if text[:4].isdecimal():
+            return min(max(date(*map(int, text.replace("/", "-").split("-"))), FIRST_DAY), LAST_DAY)
     except (ValueError, TypeError, OverflowError):
-        raise ValueError("a date such as 2026-08-16") from None
-    return min(max(found, FIRST_DAY), LAST_DAY)
+        pass
+    raise ValueError("a date such as 2026-08-16")
 
 
 def task_or_model(text: str) -> str:
@@ -116,7 +117,7 @@ class Flag(NamedTuple):
 
 # A chat may use these. The others name files and commands on the machine.
 CHAT_FLAGS = {
-    "--days": Flag("days", "N", "the last N days (default: 30); 1 is today", whole_number(1, 36500)),
+    "--days": Flag("days", "N", "the last N days (default: 30); 1 is today", whole_number(1, 100_000)),
     "--since": Flag("since", "DATE", "from this day on", day),
     "--until": Flag("until", "DATE", "up to this day, and including it", day),
     "--all": Flag("all", "", "the whole history"),
@@ -175,7 +176,8 @@ def set_flag(request: Request, name: str, flag: Flag, text: str | None) -> None:
 
 def parse(arguments: Sequence[str], flags: dict[str, Flag] = FLAGS) -> Request:
     """Not argparse: it prints and exits, which a chat cannot have, and takes longer to load than a view to run."""
-    request, words, given, remaining = Request(), [], [], iter(arguments)
+    request, given, remaining = Request(), [], iter(arguments)
+    words: list[str] = []
     for argument in remaining:
         name, equals, text = ("--help" if argument == "-h" else argument).partition("=")
         if argument == "--":

@@ -99,9 +99,18 @@ def finding_fields(finding: Finding) -> Row:
 
 
 def review(books: Books) -> Report:
+    tool_use = ToolUse(books)
+    try:
+        tool_use.count_new()
+        return review_with(books, tool_use)
+    finally:
+        tool_use.close()
+
+
+def review_with(books: Books, tool_use: ToolUse) -> Report:
     request, scope = books.request, books.scope()
     earlier, currency = scope.during(scope.window.before), request.currency
-    now, before, tool_use = period_of(books, scope), period_of(books, earlier), ToolUse(books)
+    now, before = period_of(books, scope), period_of(books, earlier)
     total, previous, grew = added(now.models.values()), added(before.models.values()), growth_rows(now, before)
     rows = [
         row._replace(facts={**row.facts, "previous_cost_nano": before.models.get(row.key, Spend()).cost})

@@ -79,7 +79,8 @@ def session_row(books: Books, lead: Lead, members: Sequence[Member]) -> Row:
     below = ""
     if subagents:
         theirs = added(row.spend for row in subagents)
-        below = f"of which {counted(len(subagents), 'subagent')}: {counted(theirs.calls, 'call')}, {books.request.currency.cost(theirs)}"
+        figures = f"{counted(theirs.calls, 'call')}, {books.request.currency.cost(theirs)}"
+        below = f"of which {counted(len(subagents), 'subagent')}: {figures}"
     shown = f"(a {source} session)" if books.request.masked and not lead.job else ""
     return Row(name, added(member.spend for member in members), facts, shown, below)
 
@@ -89,7 +90,8 @@ def dearest_sessions(books: Books, scope: Scope, most: int | None) -> list[Row]:
         members = members_of(books, scope)
     else:
         top = books.query(
-            f"SELECT {LEAD} FROM cost_sessions WHERE {scope.sql} AND route GROUP BY {LEAD} ORDER BY SUM(cost_nano) DESC,"
+            f"SELECT {LEAD} FROM cost_sessions WHERE {scope.sql} AND route GROUP BY {LEAD}"
+            " ORDER BY SUM(cost_nano) DESC,"
             f" SUM(input_tokens + output_tokens + cache_read_tokens + cache_write_tokens) DESC LIMIT {most}"
         )
         members = {lead: members_of(books, scope, lead)[lead] for lead in map(Lead._make, top)}
@@ -102,12 +104,12 @@ def sessions(books: Books) -> Report:
     if not rows:
         return Report(nothing(request), (), (), total)
     rest = total.without(added(row.spend for row in rows))
-    shown = [*rows, Row("(all others)", rest)] if any(rest.usage) else rows
+    shown = [*rows, Row("(all others)", rest if rest.cost else Spend(rest.usage))] if any(rest.usage) else rows
     columns = (
         text_column("profile", "profile"),
-        text_column("source", "source", 1),
+        text_column("source", "source", 2),
         CALLS,
-        TOKENS._replace(spare=2),
+        TOKENS._replace(spare=3),
         COST,
     )
     table = Table("session", shown, columns, Row("total", total), name_room=33)

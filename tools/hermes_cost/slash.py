@@ -65,8 +65,9 @@ class Chat:
         with closing(source.db):
             if not source.columns("sessions") >= {"session_key", "source", "started_at"}:
                 return ""
-            sql = "SELECT id FROM sessions WHERE session_key = ? AND source != 'subagent' ORDER BY started_at DESC LIMIT 1"
-            return next((text_of(name) for (name,) in source.query(sql, [self.asker.session_key])), "")
+            sql = "SELECT id FROM sessions WHERE session_key = ? AND source != 'subagent' ORDER BY started_at DESC"
+            found = source.query(f"{sql} LIMIT 1", [self.asker.session_key])
+        return text_of(found[0][0]) if found else ""
 
     def own_session(self) -> list[int] | None:
         """The ledger's id of the asking session: none if it has not begun, and None if Hermes does not say."""
@@ -118,7 +119,8 @@ class Chat:
             links = [books.lineage.link(number) for number in sessions_named(books, wanted)]
             if not links or not all(link.session in allowed or books.lineage.lead_of(link).job for link in links):
                 raise mistake(
-                    "In a gateway, give the whole id of a cron run or of this session. For any other, run `hermes-cost session ID` in a terminal"
+                    "In a gateway, give the whole id of a cron run or of this session. "
+                    "For any other, run `hermes-cost session ID` in a terminal"
                 )
         return report_of(books)
 

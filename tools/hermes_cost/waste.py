@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Iterator, Sequence
 
 LOOP, BLOAT, CACHE, JUMP = "retry loop", "much input, little output", "falling cache hit rate", "cost per run jumped"
-LOOP_CALLS, SHORT_ANSWER, LONG_STREAK, FAILED_REQUESTS, FAILED_RUNS = 30, 120, 20, 5, 3
+LOOP_CALLS, SHORT_ANSWER, LONG_STREAK, FAILED_REQUESTS, FAILED_RUNS = 50, 120, 20, 5, 3
 MUCH_INPUT, FRESH_PER_OUTPUT, ANY_PER_OUTPUT = 200_000, 100, 500
 ENOUGH_INPUT, CACHE_FALL = 50_000, 0.2
 MEAN_JUMP, LAST_JUMP, LEAST_JUMP = 1.5, 3, DOLLAR // 100
@@ -99,11 +99,12 @@ def suspects(books: Books, scope: Scope) -> list[Lead]:
     """The dearest of the sessions that are large enough for a rule to fit."""
     prompt, output = "SUM(input_tokens + cache_read_tokens + cache_write_tokens)", "SUM(output_tokens)"
     fresh = "SUM(input_tokens + cache_write_tokens)"
-    bloated = f"{prompt} >= {MUCH_INPUT} AND ({fresh} >= {output} * {FRESH_PER_OUTPUT} OR {prompt} >= {output} * {ANY_PER_OUTPUT})"
+    lopsided = f"{fresh} >= {output} * {FRESH_PER_OUTPUT} OR {prompt} >= {output} * {ANY_PER_OUTPUT}"
     terse = f"SUM(calls) >= {LOOP_CALLS} AND {output} < SUM(calls) * {SHORT_ANSWER}"
+    fits = f"({prompt} >= {MUCH_INPUT} AND ({lopsided}) OR {terse})"
     found = books.query(
-        f"SELECT {LEAD} FROM cost_sessions WHERE {scope.sql} GROUP BY {LEAD} HAVING SUM(calls) >= {LONG_STREAK} OR {bloated}"
-        f" ORDER BY ({bloated}) OR ({terse}) DESC, SUM(cost_nano) DESC LIMIT {MOST_SESSIONS}"
+        f"SELECT {LEAD} FROM cost_sessions WHERE {scope.sql} GROUP BY {LEAD}"
+        f" HAVING SUM(calls) >= {LONG_STREAK} OR {fits} ORDER BY {fits} DESC, SUM(cost_nano) DESC LIMIT {MOST_SESSIONS}"
     )
     return [Lead(*cells) for cells in found]
 

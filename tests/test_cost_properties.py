@@ -1,0 +1,121 @@
+"""Seeded random lives of a machine. HERMES_USAGE_TEST_COST_LIVES sets how many."""
+
+import os
+import random
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from datetime import date
+from unittest import mock
+
+from cost_world import WHOLE_VIEWS, CostTest, execute, plugin, run_job
+from world import DAY, Machine, noon
+
+LIVES = int(os.environ.get("HERMES_USAGE_TEST_COST_LIVES", 3))
+MODELS = ("glm-5.2", "gpt-5", "mystery", "some:free")
+
+
+def report(*arguments):
+    with plugin("books").Books(plugin("request").parse([*map(str, arguments), "--json"])) as books:
+        return plugin("views").report_of(books)
+
+
+class Life:
+    def __init__(self, m, seed):
+        self.m, self.dice, self.now = m, random.Random(seed), noon(60)
+        self.homes, self.sessions, self.runs = [m.hermes(), m.hermes("work")], [], Counter()
+        self.job_of, self.job_calls = {}, Counter()
+
+    def spending(self):
+        tokens = tuple(self.dice.randint(1, 9999) for _ in range(4))
+        return {"model": self.dice.choice(MODELS), "tokens": tokens, "cost": self.dice.choice((0, 0.003))}
+
+    def step(self, number):
+        dice, calls = self.dice, self.dice.randint(1, 6)
+        self.now += dice.uniform(600, 2 * DAY)
+        hermes, session = dice.choice(self.sessions) if self.sessions else (self.homes[0], None)
+        event = dice.choice(
+            ("chat", "run", "script", "more", "task", "subagent", "prune", "prices") if session else ("chat",)
+        )
+        if event == "chat":
+            hermes, session = dice.choice(self.homes), f"chat{number}"
+            hermes.call(session, calls, at=self.now, source=dice.choice(("cli", "telegram")), **self.spending())
+        elif event == "run":
+            job = dice.choice(("a", "b_c"))
+            session = run_job(
+                hermes, job, self.now, calls, dice.choice(("completed", "failed", None)), **self.spending()
+            )
+            self.job_of[session] = job
+            self.runs[job] += 1
+        elif event == "subagent":
+            hermes.call(f"child{number}", calls, at=self.now, source="subagent", parent=session, **self.spending())
+            self.job_of[f"child{number}"], session = self.job_of.get(session), f"child{number}"
+        elif event in ("more", "task"):
+            hermes.call(session, 1, at=self.now, task="vision" * (event == "task"), **self.spending())
+            calls = 1
+        else:
+            return self.upset(event, hermes, session)
+        self.job_calls[self.job_of.get(session)] += calls
+        self.sessions += [(hermes, session)] * ((hermes, session) not in self.sessions)
+        return None
+
+    def upset(self, event, hermes, session):
+        if event == "script":
+            execute(hermes, "script", self.now)
+            self.runs["script"] += 1
+        elif event == "prune":
+            report("daily")
+            hermes.delete(session)
+            self.sessions.remove((hermes, session))
+        else:
+            since = str(date.fromtimestamp(self.now))
+            self.m.write_prices(
+                {"model": "g*", "from": since, "input": self.dice.randint(1, 9), "output": 3, "cache_read": 0.1}
+            )
+
+
+class Lives(CostTest):
+    def test_all_views_add_up_to_one_total_and_the_kept_sums_equal_a_rebuild(self):
+        for seed in range(LIVES):
+            m = Machine(self.m.home / str(seed))
+            with self.subTest(seed=seed), mock.patch.dict(os.environ, m.env, clear=True):
+                life = Life(m, seed)
+                for number in range(28):
+                    life.step(number)
+                    if life.dice.random() < 0.5:
+                        report("daily")
+                    if life.dice.random() < 0.1:
+                        m.run()
+                self.check_views(life)
+                self.check_rebuild(m)
+                m.run()
+                m.run("--reprice")
+                self.assertAlmostEqual(m.dashboard.totals().cost * 1e9, report("daily", "--all").total.cost, delta=100)
+                self.assertNotIn("dashboard", " ".join(report("daily", "--all").notes))
+
+    def check_views(self, life):
+        added = plugin("spend").added
+        for filters in (["--all"], ["--days", 45, "--profile", "default"], ["--all", "--model", "g*"]):
+            reports = [report(view, *filters) for view in WHOLE_VIEWS]
+            totals = {r.total.usage for r in reports} | {added(row.spend for row in r.rows).usage for r in reports}
+            self.assertEqual(len(totals), 1, filters)
+        self.assertEqual(report("models", "--all").total.usage[:5], life.m.expected()[:5])
+        jobs = report("cron", "--all").rows
+        self.assertEqual({row.key: row.facts["runs"] for row in jobs}, life.runs)
+        for job in jobs:
+            runs = report("cron", job.key, "--all")
+            self.assertEqual((len(runs.rows), runs.total.usage), (job.facts["runs"], job.spend.usage))
+            self.assertEqual(job.spend.calls, life.job_calls[job.key])
+        for row in report("sessions", "--all").rows:
+            self.assertEqual(report("session", row.key).total.usage, row.spend.usage)
+
+    def check_rebuild(self, m):
+        def sums():
+            with closing(sqlite3.connect(str(m.ledger))) as db, db:
+                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in plugin("sums").TABLES]
+                db.execute("DELETE FROM settings WHERE name = 'cost_fingerprint'")
+            return found
+
+        kept = sums()
+        report("daily")
+        self.assertEqual(sums(), kept)
