@@ -2194,7 +2194,7 @@ class Dashboard(Database):
         while batch := list(islice(remaining, size)):
             if not released:
                 self.back_up()
-                self.query("PRAGMA cache_size = -24000")  # its indexes are written all over
+                self.query("PRAGMA cache_size = -16000")  # its indexes are written all over
             self.writing, self.counted = True, (-1, 0)
             time.sleep(max(0, released + PAUSE_SECONDS - time.monotonic()))
             self.query("BEGIN IMMEDIATE")
