@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from pathlib import Path
 from unittest import mock
 
@@ -140,16 +139,16 @@ class CallLog(PluginTest):
         command = [sys.executable, "-c", WRITER, str(PROJECT / "tests"), str(self.home)]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         for writer in [subprocess.Popen([*command, name], **pipes) for name in "ab"]:
-            self.assertEqual(writer.communicate(timeout=100), (b"", b""))
+            self.assertFalse(writer.communicate(timeout=100)[1].decode()[-600:])
         self.assertEqual((len(self.lines()), len(set(self.sessions()))), (2000, 2000))
 
-    def test_a_process_that_hangs_with_the_lock_does_not_hang_hermes(self):
+    def test_a_process_that_hangs_with_the_lock_neither_hangs_hermes_nor_has_the_log_rewritten(self):
         self.fire("post_api_request", "first")
         with open(f"{self.path}.lock", "rb+") as other, mock.patch.object(self.log, "LOCK_WAIT", 0.01):
             self.log.set_lock(other.fileno(), True)
-            hook = threading.Thread(target=self.fire, args=("post_api_request", "second"))
-            hook.start()
-            hook.join(20)
+            with mock.patch.object(self.log, "LARGEST", 1), mock.patch.object(self.log, "KEPT_LINES", 1):
+                self.fire("post_api_request", "second")
+            self.assertIn("Another Hermes process holds it", self.ask("/aux clear"))
             self.assertEqual(self.sessions(), ["first", "second"])
 
     def test_each_profile_of_one_process_has_its_own_log(self):

@@ -342,6 +342,11 @@ class Mistakes(CostTest):
         for view in (*WHOLE_VIEWS, "aux", "cron"):
             self.assertIn("Add --all", self.text(view))
 
+    def test_a_session_with_impossible_counts_is_mentioned(self):
+        self.m.hermes().call("a", tokens=(-5, 0, 0, 0))
+        self.m.hermes().call("b")
+        self.assertIn("Impossible counts are left out of 1 session", self.text("daily"))
+
     def test_a_wrong_price_file_is_named(self):
         self.m.hermes().call("a")
         self.m.write_prices({"model": "glm-*", "imput": 3})

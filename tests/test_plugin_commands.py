@@ -122,7 +122,8 @@ class Log(PluginTest):
         self.assertRegex(
             self.ask("/cost log"),
             r"4 requests of this profile cost ~\$0.4000.* failed: Timeout 504 .* ~\$0.1000 input 100,000, output 0, "
-            r"time 1.5s .* ~\$0.3000 input 300,000.* no usage reported total ~\$0.4000 input 400,000, output 0, time 6.0s",
+            r"time 1.5s .* ~\$0.3000 input 300,000.* no usage reported "
+            r"total ~\$0.4000 input 400,000, output 0, time 6.0s",
         )
         self.assertIn("last 2 requests", self.ask("/cost log 2"))
 

@@ -5,6 +5,7 @@ Only the fields of `Call` are ever written, so no prompt, reply, error text, URL
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -17,7 +18,7 @@ from typing import Any, Iterator, Mapping, NamedTuple
 FORMAT = 1
 LARGEST, KEPT_LINES = 2_000_000, 5000
 LONGEST_NAME = 200
-LOCK_WAIT = 2.0
+LOCK_WAIT = 1.0
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 
 THREADS = threading.Lock()
@@ -128,32 +129,37 @@ def set_lock(descriptor: int, held: bool) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN)
 
 
-def take_lock(descriptor: int) -> bool:
-    deadline = time.monotonic() + LOCK_WAIT
-    while time.monotonic() < deadline:
+def size_of(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def take_lock(descriptor: int, path: str) -> bool:
+    """False if another process hangs with it. One that is still writing is waited for."""
+    deadline, size = time.monotonic() + LOCK_WAIT, -1
+    while True:
         try:
             set_lock(descriptor, True)
             return True
-        except (BlockingIOError, PermissionError):
-            time.sleep(0.0005)
-        except OSError:  # a file system without locks
-            break
-    return False
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS):  # a file system without locks
+                return True
+        if time.monotonic() > deadline:
+            if size == (size := size_of(path)):
+                return False
+            deadline += LOCK_WAIT
+        time.sleep(0.0005)
 
 
 @contextmanager
-def locked(path: str) -> Iterator[None]:
-    """Keeps other threads and processes out. One that hangs with the lock is not waited for."""
+def locked(path: str) -> Iterator[bool]:
+    """Keeps other threads and processes out, and yields whether it could. Only then may the log be rewritten."""
     with THREADS:
         descriptor = os.open(path + ".lock", os.O_RDWR | os.O_CREAT, 0o600)
-        held = False
         try:
-            held = take_lock(descriptor)
-            yield
+            yield take_lock(descriptor, path)
         finally:
-            if held:
-                with suppress(OSError):
-                    set_lock(descriptor, False)
+            with suppress(OSError):
+                set_lock(descriptor, False)
             os.close(descriptor)
 
 
@@ -180,18 +186,18 @@ def append(home: str, call: Call) -> None:
     path, line = path_in(home), line_of(call)
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-    with locked(path):
+    with locked(path) as alone:
         with open(path, "a+b", buffering=0, opener=private) as file:
             size = file.tell()
             file.seek(max(0, size - 1))
             file.write(line if file.read(1) in (b"", b"\n") else b"\n" + line)  # a torn line must not spoil this one
         if size < LARGEST - LARGEST // 10:
             next_trim.pop(path, None)
-        if size + len(line) > next_trim.get(path, LARGEST):
+        if alone and size + len(line) > next_trim.get(path, LARGEST):
             try:
                 rewrite(path, lines_in(path)[-KEPT_LINES:])
             finally:
-                next_trim[path] = max(LARGEST, os.path.getsize(path) + LARGEST // 10)
+                next_trim[path] = max(LARGEST, size_of(path) + LARGEST // 10)
 
 
 def read(home: str, *words: str) -> Iterator[Call]:
@@ -208,7 +214,9 @@ def clear_auxiliary(home: str) -> int:
     path = path_in(home)
     if not os.path.isfile(path):
         return 0
-    with locked(path):
+    with locked(path) as alone:
+        if not alone:
+            raise OSError(errno.EBUSY, "Another Hermes process holds it", path)
         lines = lines_in(path)
         kept = [line for line in lines if not (call_on(line) or Call()).task]
         rewrite(path, kept)

@@ -9,8 +9,8 @@ from .books import Books
 from .money import Currency
 from .report import Report
 from .request import FLAGS, VIEWS, Request, parse
-from .script import EXIT_INTERRUPTED, EXIT_WRITE, Failure, __version__, combined, prepare_console, say, wrapped
-from .views import report_of
+from .script import EXIT_INTERRUPTED, Failure, __version__, combined, prepare_console, say, wrapped
+from .views import failure_of, report_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,13 +105,10 @@ def run(arguments: Sequence[str]) -> int:
             print(help_text() if request.help else f"hermes-cost {__version__}")
             return 0
         return show(request)
-    except Failure as error:
-        failure = error
     except BrokenPipeError:
         raise
-    except OSError as error:
-        remedy = "Check the path, its permissions and the disk's free space."
-        failure = Failure(EXIT_WRITE, f"{error.filename or 'A file'}: {error.strerror}. {remedy}")
+    except Exception as error:
+        failure = failure_of(error)
     except KeyboardInterrupt:
         failure = Failure(EXIT_INTERRUPTED, "Interrupted. Nothing is lost.")
     if "--json" in arguments:

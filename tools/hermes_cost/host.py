@@ -20,7 +20,9 @@ class Asker(NamedTuple):
 def home() -> str:
     """Asked each time, since one process can serve several profiles."""
     constants = sys.modules.get("hermes_constants")
-    return str(constants.get_hermes_home()) if constants else os.environ["HERMES_HOME"]
+    if constants:
+        return str(constants.get_hermes_home())
+    return os.environ.get("HERMES_HOME") or os.path.expanduser("~/.hermes")
 
 
 def bound_session_key() -> str:

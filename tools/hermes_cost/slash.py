@@ -18,12 +18,12 @@ from .notes import footnotes, headline, nothing, token_note
 from .overview import recent_rows
 from .report import CALLS, COST, Report, Section, Table
 from .request import CHAT_FLAGS, VIEWS, Request, mistake, parse, unknown
-from .script import Failure, HermesFile, Profile, counted, profile_at, real_path, text_of
+from .script import HermesFile, Profile, counted, profile_at, real_path, text_of
 from .sessions import session_report, sessions_named
 from .spend import Spend, Window
-from .views import report_of
+from .views import failure_of, report_of
 
-CHAT_ROWS = 8
+CHAT_ROWS, MOST_CHAT_ROWS = 8, 100
 UNKNOWN_ASKER = "Hermes does not say which session is asking, so these are the profile's totals."
 COST_WORDS = {
     "": "this session",
@@ -134,7 +134,8 @@ class Chat:
 
 
 def from_the_books(request: Request, asker: Asker, make: Callable[[Chat], Report]) -> Report:
-    request.masked, request.limit = asker.in_gateway, CHAT_ROWS if request.limit is None else request.limit
+    request.masked = asker.in_gateway
+    request.limit = CHAT_ROWS if request.limit is None else min(request.limit or MOST_CHAT_ROWS, MOST_CHAT_ROWS)
     profile = profile_at(os.path.join(asker.home, "state.db"), "Hermes")
     with Books(request, profile) as books:
         report = make(Chat(asker, profile, books))
@@ -191,9 +192,7 @@ def answer(command: str, arguments: str, asker: Asker) -> str:
     """A gateway gets a code block, in which the columns line up and a name cannot become a link or a mention."""
     try:
         report, currency = (cost if command == "cost" else aux)(words_in(arguments), asker)
-    except Failure as failure:
-        report, currency = said(str(failure).replace("\n", " ")), Currency()
-    except OSError as error:
-        report, currency = said(f"{error.filename}: {error.strerror}. Check its permissions and the disk."), Currency()
+    except Exception as error:
+        report, currency = said(str(failure_of(error)).replace("\n", " ")), Currency()
     reply = PhoneLayout(currency).text(report)
     return "```\n" + reply.replace("`", "'") + "\n```" if asker.in_gateway else reply

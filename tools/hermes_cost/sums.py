@@ -15,7 +15,7 @@ from operator import add
 from .lineage import SCHEMA as LINKS_SCHEMA
 from .lineage import Lineage, Link
 from .pricing import Pricing
-from .script import NOTHING, Ledger, Usage, digest
+from .script import NOTHING, Ledger, Usage, __version__, digest
 from .spend import label_of
 
 TYPE_CHECKING = False
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     Amounts = Dict[Tuple[Any, ...], Sequence[int]]
 
-FORMAT = 1  # raise it when these tables, or the rules of pricing, change
+FORMAT = 1  # raise it when these tables change
 ENTRIES_AT_ONCE = 20_000
 TABLES = {
     "cost_days": ("day, route, file, source, label", Usage._fields),
@@ -44,7 +44,7 @@ class Sums:
         self.ledger, self.pricing, self.lineage = ledger, pricing, lineage
 
     def bring_up_to_date(self) -> None:
-        ledger, fingerprint = self.ledger, digest(FORMAT, self.pricing.fingerprint)
+        ledger, fingerprint = self.ledger, digest(FORMAT, __version__, self.pricing.fingerprint)
         stale, after = ledger.setting("cost_fingerprint") != fingerprint, ledger.setting("cost_through", 0)
         for statement in LINKS_SCHEMA if stale else ():
             ledger.query(statement)
