@@ -71,6 +71,7 @@ EXIT_INTERRUPTED = 130
 
 DOLLAR = 10**9
 DAY = 86400
+SMALL_CACHE = "PRAGMA cache_size = 48"  # a scan is a third faster when it reuses a few pages of memory
 
 
 class Failure(Exception):
@@ -549,8 +550,6 @@ def with_providers(session: Session) -> Session:
 class HermesFile(Database):
     """A local profile's database. Message text, titles and prompts are never selected."""
 
-    host = ""
-
     def __init__(self, profile: Profile) -> None:
         refuse_wsl(profile.path, EXIT_BAD_HERMES)
         if not may_exist(profile.path):
@@ -558,7 +557,7 @@ class HermesFile(Database):
         super().__init__(profile.path, "ro")
         self.db.text_factory = bytes
         self.profile, self.home, self.place = profile.name, profile.home, text_of(real_path(profile.path))
-        self.schema_version = -1
+        self.schema_version, self.named = -1, profile.why == "--hermes-db"
         self.codex: bool | None = None
         self.usage_tables: list[str] = []
         self.tables: dict[str, set[str]] = {}
@@ -583,7 +582,8 @@ class HermesFile(Database):
 
     def describe(self) -> None:
         """Asks which tables and columns there are. Hermes may have migrated the file since the last read."""
-        self.query("SELECT 1 FROM sqlite_master LIMIT 1")
+        self.query(SMALL_CACHE)
+        self.query("SELECT 1 FROM sqlite_master LIMIT 1")  # takes the read lock
         if self.schema_version != (version := self.value("PRAGMA schema_version")):
             needs = {table: {"session_id", "input_tokens"} for table in USAGE_TABLES}
             needs["sessions"] = {"id", "input_tokens"}
@@ -592,21 +592,24 @@ class HermesFile(Database):
             self.tables = {table: found for table in needs if (found := self.columns(table)) >= needs[table]}
             self.usage_tables = [table for table in USAGE_TABLES if table in self.tables]
             self.schema_version = version
-        # A profile that is being created has a file with no tables.
-        if version and not self.usage_tables and "sessions" not in self.tables:
+        just_created = not version and not self.named
+        if not just_created and not self.usage_tables and "sessions" not in self.tables:
             raise self.explain(sqlite3.Error("it has no table of sessions or usage"))
 
     def cells(self, table: str, *names: str) -> str:
         return ", ".join(name if name in self.tables[table] else "NULL" for name in names)
 
     def checksum(self, table: str) -> str:
-        """SQL for a whole number that moves when a counter does. It is NULL where a cell is."""
-        terms = [f"{name} * {weight}" for name, weight in (("api_call_count", 1009), ("actual_cost_usd", DOLLAR))]
-        terms += [*Usage._fields[1:5], f"estimated_cost_usd * {DOLLAR}", "IFNULL(last_seen, 0) * 1000"]
-        present = [term for term in terms if term.replace("IFNULL(", "").split()[0].strip(",") in self.tables[table]]
-        if table == "sessions":
-            present = [f"IFNULL({term}, 0)" for term in present]
-        return f"({' + '.join(present)}) % 2147483647"
+        """SQL for a small whole number that moves when a counter does, whatever its cells hold."""
+
+        def over(form: str) -> str:
+            counts, fractions = (
+                " + ".join(form.format(name) for name in names if name in self.tables[table]) or "0"
+                for names in (COUNTER_COLUMNS[:5], (*COUNTER_COLUMNS[6:], "last_seen"))
+            )
+            return f"((({fractions}) * 1e6 & 0x7fffffff) + {counts}) & 0x7fffffff"
+
+        return f"COALESCE({over('{}')}, {over('IFNULL({}, 0)')}, 0)"  # the first is quicker, and rarely NULL
 
     def marks(self) -> Marks:
         with self.reading():
@@ -616,16 +619,15 @@ class HermesFile(Database):
             ]
             checksum = self.value("SELECT COUNT(*) FROM sessions") if "sessions" in self.tables else 0
             for table in self.usage_tables:
-                checksum += self.value(f"SELECT SUM(IFNULL({self.checksum(table)}, random() % 9999)) FROM {table}") or 0
+                checksum += self.value(f"SELECT SUM({self.checksum(table)}) FROM {table}") or 0
         if not self.usage_tables and "sessions" in self.tables:
             # These counters lie behind each session's prompt on disk: slow to reach, so a few at a time.
-            sums = f"SELECT MAX(rowid), SUM({self.checksum('sessions')}) FROM (SELECT rowid, {{}} FROM sessions"
-            sums = sums.format(", ".join(self.tables["sessions"].intersection(COUNTER_COLUMNS)))
+            page = f"SELECT rowid, {self.checksum('sessions')} AS part FROM sessions WHERE rowid > ? ORDER BY 1 LIMIT ?"
             after = -1
             while after is not None:
-                ((after, part),) = self.query(f"{sums} WHERE rowid > ? ORDER BY 1 LIMIT {SESSIONS_PER_READ})", [after])
+                ((after, part),) = self.query(f"SELECT MAX(rowid), SUM(part) FROM ({page})", (after, SESSIONS_PER_READ))
                 checksum += part or 0
-        return Marks(int(checksum), *last)
+        return Marks(checksum, *last)
 
     def ids_past(self, marks: Marks) -> set[object]:
         """The sessions with a new row in any table."""
@@ -660,11 +662,11 @@ class HermesFile(Database):
     def read(self, ids: Sequence[object]) -> list[Session]:
         """Those of the sessions that still exist."""
         # Text comes back as bytes, since it may not be UTF-8, so each id is looked up in both forms.
-        listed = ", ".join(f"?{number}, CAST(?{number} AS TEXT)" for number in range(1, len(ids) + 1))
+        listed = ", ".join(["?"] * len(ids) + ["CAST(? AS TEXT)"] * len(ids))
 
         def select(table: str, column: str, cells: str, more: str = "") -> list[Any]:
             where = f"{column} IN ({listed})" + (f" OR {column} IS NULL" if None in ids else "")
-            return self.query(f"SELECT {column}, {cells} FROM {table} WHERE ({where}) {more}", ids)
+            return self.query(f"SELECT {column}, {cells} FROM {table} WHERE ({where}) {more}", [*ids, *ids])
 
         heads, requests, rows = [], [], []
         with self.reading():
@@ -705,7 +707,7 @@ class HermesFile(Database):
                 own, spoilt = (Counter(TOTAL_KEY, *own[1:]), 0) if own else (None, 1)
             counters: dict[int, tuple[int, Counter]] = {}
             for table, row in numbered:
-                checksum += row[1] or 0
+                checksum += row[1]
                 counter = self.counter_in(row[2:])
                 if not counter:
                     spoilt += 1
@@ -715,10 +717,10 @@ class HermesFile(Database):
                     counters[counter.key] = table, merged(counters[counter.key][1], counter)
             if name.encode() != cell:
                 self.odd_ids[name] = cell
-            problem = f"{spoilt} of its rows cannot be true and are left out" if spoilt else ""
+            problem = f"impossible counts in {spoilt} of its rows, which are left out" if spoilt else ""
             sessions.append(with_providers(Session(
                 name, started_at, name_of(source), text_of(parent), text_of(requests.get(cell)), own,
-                [counter for _, counter in counters.values()], problem, int(checksum),
+                [counter for _, counter in counters.values()], problem, checksum,
             )))
         return sessions
 
@@ -1440,13 +1442,16 @@ class Ledger(Database):
         (copies,) = self.query(f"SELECT {sums()} FROM (SELECT {spare} FROM holdings WHERE {shared} GROUP BY session)")
         return Usage(*usage), Usage(*copies), int(count)
 
-    def problems(self) -> list[str]:
-        found = self.query(
-            "SELECT name, profile, problem FROM holdings JOIN sessions ON sessions.id = session"
-            " JOIN files ON files.id = file WHERE problem > ''"
-        )
-        remedy = "Correct the counts in Hermes' database, or delete the session there."
-        return [f"Session {name!r} of profile {profile}: {problem}. {remedy}" for name, profile, problem in found]
+    def problems(self, files: Sequence[File] = ()) -> list[str]:
+        """The rows that are left out, in these files or in any."""
+        files = files or list(map(File._make, self.query("SELECT * FROM files")))
+        found = self.query("SELECT name, file, problem FROM holdings JOIN sessions ON id = session WHERE problem > ''")
+        profiles, remedy = {file.id: file.profile for file in files}, "Correct it in Hermes, or delete the session."
+        return [
+            f"Session {name!r} of profile {profiles[file]}: {problem}. {remedy}"
+            for name, file, problem in found
+            if file in profiles
+        ]
 
 
 class Known(NamedTuple):
@@ -2057,8 +2062,7 @@ class Row(NamedTuple):
 
 ROW_CONSTANTS = {
     "app_type": "'hermes'", "provider_id": "'_hermes_session'", "provider_type": "'hermes_session'",
-    "data_source": "'hermes_session'", "request_model": "?{1}", "pricing_model": "?{1}",  # the row's model
-    "input_token_semantics": "2", "latency_ms": "0", "is_streaming": "1",
+    "data_source": "'hermes_session'", "input_token_semantics": "2", "latency_ms": "0", "is_streaming": "1",
 }
 
 
@@ -2072,6 +2076,7 @@ class Dashboard(Database):
         self.db.text_factory = bytes
         try:
             self.query(f"PRAGMA query_only = {not write}")
+            self.query(SMALL_CACHE)
             tables = {text_of(name) for (name,) in self.query("SELECT name FROM sqlite_master")}
             self.row_columns = self.columns("proxy_request_logs")
             if not self.row_columns >= {"data_source", *Row._fields}:
@@ -2214,15 +2219,15 @@ class Dashboard(Database):
 
     def insert(self, rows: Iterable[Row], count: int) -> int:
         """Many rows to a statement is a quarter faster. The last is filled up with repeats, which are ignored."""
-        size, width = min(count, 50), len(Row._fields)
-        cells = {**{name: f"?{{{place}}}" for place, name in enumerate(Row._fields)}, **ROW_CONSTANTS}
-        cells = {name: cell for name, cell in cells.items() if name in self.row_columns}
-        one = f"({', '.join(cells.values())})"
-        values = ", ".join(one.format(*range(first, first + width)) for first in range(1, size * width, width))
-        records = (tuple(chain(*group, *group[-1:] * (size - len(group)))) for group in batches(rows, size))
+        fields = {**{name: name for name in Row._fields}, "request_model": "model", "pricing_model": "model"}
+        places = {name: Row._fields.index(field) for name, field in fields.items() if name in self.row_columns}
+        constants = {name: value for name, value in ROW_CONSTANTS.items() if name in self.row_columns}
+        size, one = min(count, 50), f"({', '.join(['?'] * len(places) + list(constants.values()))})"
+        sql = f"INSERT OR IGNORE INTO proxy_request_logs ({', '.join([*places, *constants])}) VALUES "
+        groups = batches(map(itemgetter(*places.values()), rows), size)
+        records = (tuple(chain(*group, *group[-1:] * (size - len(group)))) for group in groups)
         with Progress("Writing rows to the dashboard", count) as progress:
-            sql = f"INSERT OR IGNORE INTO proxy_request_logs ({', '.join(cells)}) VALUES {values}"
-            return self.write(sql, records, progress)
+            return self.write(sql + ", ".join([one] * size), records, progress)
 
     def set_costs(self, rows: list[Row], days: dict[tuple[str, str], Usage]) -> None:
         names = (*DASHBOARD_COSTS, "cost_multiplier")
@@ -2230,9 +2235,9 @@ class Dashboard(Database):
         with Progress("Repricing rows", len(rows)) as progress:
             self.write(sql, map(attrgetter(*names, "request_id"), rows), progress)
         # A day and model can have two sums, if CC Switch was upgraded that day. Each gets its share.
-        cost = "CASE request_count WHEN ?1 THEN ?2 ELSE printf('%.9f', 1.0 * ?2 * request_count / ?1) END"
-        sql = f"UPDATE usage_daily_rollups SET total_cost_usd = {cost} WHERE {OURS} AND date = ?3 AND model = ?4"
-        self.write(sql, [(usage.calls, dollars(usage.cost_nano), *key) for key, usage in days.items()])
+        cost = "printf('%.9f', ? * (1.0 * request_count / ?))"
+        sql = f"UPDATE usage_daily_rollups SET total_cost_usd = {cost} WHERE {OURS} AND date = ? AND model = ?"
+        self.write(sql, [(usage.cost_nano / DOLLAR, usage.calls, *key) for key, usage in days.items()])
 
     def delete_ours(self) -> None:
         """The newest first and the rollups last: cut short, it leaves what a restore would, which a sync refills."""
@@ -2669,7 +2674,7 @@ def sync(options: Options) -> Outcome:
             notes.append(f"{'Would register' if dry else 'Registered'} the provider name Hermes Agent.")
         if run.saving:
             open(ledger.path + ".last-sync", "wb").close()  # an idle sync writes nothing else
-        problems = ledger.problems()
+        problems = ledger.problems(run.keeper.read)
     document = {
         "mode": "baseline" if baseline else options.mode, "hermesRows": run.hermes_rows, "planned": planned,
         "inserted": inserted, "duplicates": 0 if dry else planned - inserted, "skipped": withheld + len(problems),
@@ -2860,7 +2865,7 @@ def check(options: Options) -> Outcome:
         found.append(("CC Switch", result["ccSwitchDb"], f"from {why}"))
         with Run(options) as run:
             found += [("Imported", file.path, f"profile {file.profile}") for file in run.keeper.read if file.host]
-            problems += [*map(str, run.keeper.failures), *run.ledger.problems()]
+            problems += [*map(str, run.keeper.failures), *run.ledger.problems(run.keeper.read)]
             result.update(hermesRows=run.hermes_rows, ccSwitchRows=run.dashboard.count())
             result["snapshots"] = int(run.ledger.value("SELECT TOTAL(counters) FROM files"))
             result["missing"] = len(run.plan()[0])
@@ -2926,7 +2931,8 @@ def report(options: Options) -> Outcome:
         wrong = dashboard_problems(planner, gap, may_be_dearer="unpriced" in before or inherited.calls > 0)
         gap = gap if wrong else NOTHING
         planner.plan()
-        states, unpriced, left_out = planner.usage_by_state(), planner.unpriced_models(), run.ledger.problems()
+        states, unpriced = planner.usage_by_state(), planner.unpriced_models()
+        left_out = run.ledger.problems(run.keeper.read)
         hermes, copies, sessions = run.ledger.held()
         rows = int(run.ledger.value("SELECT TOTAL(counters) FROM files"))
     booked, problems = total_of(list(states.values())), [*map(str, run.keeper.failures), *wrong]

@@ -347,6 +347,7 @@ class Machine:
             LOCALAPPDATA=str(local),
             APPDATA=str(local.with_name("Roaming")),
             PYTHONIOENCODING="utf-8",
+            PYTHONWARNINGS="error::DeprecationWarning",
         )
 
     def hermes(self, profile="default", **options):
