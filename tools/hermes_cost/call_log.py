@@ -184,7 +184,7 @@ def rewrite(path: str, lines: list[bytes]) -> None:
 
 def append(home: str, call: Call) -> None:
     path, line = path_in(home), line_of(call)
-    if not os.path.exists(path):
+    if not os.path.isdir(os.path.dirname(path)):
         os.makedirs(os.path.dirname(path), exist_ok=True)
     with locked(path) as alone:
         with open(path, "a+b", buffering=0, opener=private) as file:
@@ -194,10 +194,9 @@ def append(home: str, call: Call) -> None:
         if size < LARGEST - LARGEST // 10:
             next_trim.pop(path, None)
         if alone and size + len(line) > next_trim.get(path, LARGEST):
-            try:
+            with suppress(OSError):  # a full disk, or on Windows any program that has it open: try again later
                 rewrite(path, lines_in(path)[-KEPT_LINES:])
-            finally:
-                next_trim[path] = max(LARGEST, size_of(path) + LARGEST // 10)
+            next_trim[path] = max(LARGEST, size_of(path) + LARGEST // 10)
 
 
 def read(home: str, *words: str) -> Iterator[Call]:
