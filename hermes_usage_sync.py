@@ -71,6 +71,7 @@ EXIT_INTERRUPTED = 130
 
 DOLLAR = 10**9
 DAY = 86400
+QUARTER_HOUR = 900  # every time zone's midnight is on one
 SMALL_CACHE = "PRAGMA cache_size = 48"  # a scan is a third faster when it reuses a few pages of memory
 
 
@@ -807,6 +808,10 @@ class ExportedFile:
         return route._replace(remote=not self.wsl)  # WSL can share Windows' loopback address
 
 
+if TYPE_CHECKING:
+    Source = HermesFile | ExportedFile
+
+
 def exported_profile(file: HermesFile) -> dict[str, Any]:
     routes: dict[Route, int] = {}
 
@@ -814,11 +819,19 @@ def exported_profile(file: HermesFile) -> dict[str, Any]:
         route = routes.setdefault(counter.route, len(routes))
         return [f"{counter.key:x}", route, counter.first_seen, counter.last_seen, *counter.usage]
 
+    def times(session: Session) -> list[float]:
+        """None are needed where the counters put every main-loop call in one quarter hour."""
+        rows = [counter for counter in session.counters if not counter.route.task]
+        quarters = {(moment or 0) // QUARTER_HOUR for row in rows for moment in (row.first_seen, row.last_seen)}
+        all_in_rows = session.own and session.own.usage.counts == total_of([row.usage for row in rows]).counts
+        dated = len(quarters) == 1 and all(row.first_seen not in (None, session.started_at) for row in rows)
+        return [] if all_in_rows and dated else file.call_times(session.id, 0)
+
     sessions = [
         {
             "id": s.id, "started_at": s.started_at, "source": s.source, "parent": s.parent,
             "cron_request": s.cron_request, "problem": s.problem, "own": s.own and cells(s.own),
-            "counters": [cells(counter) for counter in s.counters], "times": file.call_times(s.id, 0),
+            "counters": [cells(counter) for counter in s.counters], "times": times(s),
         }
         for ids in batches(file.all_ids(), SESSIONS_PER_READ)
         for s in file.read(ids)
@@ -942,7 +955,6 @@ def fetch_exports(options: Options) -> Iterator[ExportedFile | Failure]:
 
 # ===================================================================================================== Book: rules
 
-QUARTER_HOUR = 900  # every time zone's midnight is on one
 SLACK = 0.2  # Hermes stamps a call's message within this many seconds of its counter
 DEAREST_TOKEN = 1000 * DOLLAR // 10**6
 
@@ -967,6 +979,26 @@ class File(NamedTuple):
     @property
     def marks(self) -> Marks:
         return Marks(self.checksum, self.last_session, self.last_message, self.last_counter)
+
+
+class Known(NamedTuple):
+    """A session of the ledger, and its fingerprint in each file that holds it."""
+
+    id: int
+    name: str
+    started_at: float | None
+    recovered_at: float | None  # the start that `hermes sessions recover` invented
+    source: str
+    parent: str
+    cron_request: str
+    holders: dict[int, int]
+
+    def updated(self, session: Session) -> Known:
+        """What is known stays: Hermes unlinks a subagent when it prunes the parent."""
+        started_at = self.started_at or session.started_at
+        recovered_at = session.started_at if session.started_at not in (None, started_at) else self.recovered_at
+        about = self.source or session.source, self.parent or session.parent, self.cron_request or session.cron_request
+        return Known(self.id, self.name, started_at, recovered_at, *about, self.holders)
 
 
 class Snapshot(NamedTuple):
@@ -1041,16 +1073,31 @@ def is_snapshot_of(snapshot: Snapshot, counter: Counter) -> bool:
     return (counter.first_seen or 0) <= (snapshot.last_seen or LATEST)
 
 
-def is_same_session(session: Session, started_at: float | None, snapshots: list[Snapshot]) -> bool:
-    """For a session of the same id and another start time. Some ids are not random, and some starts are invented."""
+def same_session(
+    session: Session, namesakes: list[tuple[Known, list[Snapshot]]], file: int, times: Times
+) -> Known | None:
+    """Which of the ledger's sessions with its id this one is, if any.
+
+    Some ids are not random or are used again, and `hermes sessions recover` invents a start.
+    """
     dated = {(counter.key, counter.first_seen) for counter in session.counters if counter.first_seen}
-    booked = {(snapshot.key, snapshot.first_seen) for snapshot in snapshots if snapshot.first_seen}
-    if dated & booked:
-        return True
-    if (dated and booked) or (session.started_at and started_at):
-        return False
     began = session.started_at or min((first_seen or 0 for _, first_seen in dated), default=0)
-    return began <= (latest(snapshots) or started_at or LATEST)  # an id that is used again begins afterwards
+
+    def likeness(known: Known, snapshots: list[Snapshot]) -> int:
+        booked = {(snapshot.key, snapshot.first_seen) for snapshot in snapshots if snapshot.first_seen}
+        if dated & booked:
+            return 4
+        if session.started_at and session.started_at in (known.started_at, known.recovered_at):
+            return 3
+        total = previous_in([snapshot for snapshot in snapshots if snapshot.key == TOTAL_KEY], file)
+        last_call = total.last_seen if total and not (dated and booked) else None
+        if last_call and any(abs(t - last_call) <= SLACK * bool(booked) for t in times(last_call - SLACK)):
+            return 2  # the last call booked from this file is among its messages
+        undated = not (dated and booked) and not (session.started_at and known.started_at)
+        return int(undated and began <= (latest(snapshots) or known.started_at or LATEST))
+
+    best, index = max((likeness(*namesake), index) for index, namesake in enumerate(namesakes))
+    return namesakes[index][0] if best else None
 
 
 def latest(snapshots: Iterable[Snapshot]) -> float | None:
@@ -1454,30 +1501,10 @@ class Ledger(Database):
         ]
 
 
-class Known(NamedTuple):
-    """A session of the ledger, and its fingerprint in each file that holds it."""
-
-    id: int
-    name: str
-    started_at: float | None
-    recovered_at: float | None  # the start that `hermes sessions recover` invented
-    source: str
-    parent: str
-    cron_request: str
-    holders: dict[int, int]
-
-    def updated(self, session: Session) -> Known:
-        """What is known stays: Hermes unlinks a subagent when it prunes the parent."""
-        started_at = self.started_at or session.started_at
-        recovered_at = session.started_at if session.started_at not in (None, started_at) else self.recovered_at
-        about = self.source or session.source, self.parent or session.parent, self.cron_request or session.cron_request
-        return Known(self.id, self.name, started_at, recovered_at, *about, self.holders)
-
-
 class Change(NamedTuple):
     """A session that is not as one file last held it."""
 
-    source: HermesFile | ExportedFile
+    source: Source
     file: File
     session: Session
     number: int  # the ledger's id of it
@@ -1635,16 +1662,13 @@ class Bookkeeper:
                 namesakes[-1].holders[file] = fingerprint
         return recalled
 
-    def identify(self, session: Session, namesakes: list[Known]) -> Known | None:
-        for known in namesakes:
-            if session.started_at and session.started_at in (known.started_at, known.recovered_at):
-                return known
-        for known in namesakes:
-            if is_same_session(session, known.started_at, self.ledger.snapshots(known.id)):
-                return known
-        return None
+    def identify(self, source: Source, file: File, session: Session, namesakes: list[Known]) -> Known | None:
+        if not namesakes or (len(namesakes) == 1 and namesakes[0].started_at == (session.started_at or 0)):
+            return namesakes[0] if namesakes else None
+        evidence = [(known, self.ledger.snapshots(known.id)) for known in namesakes]
+        return same_session(session, evidence, file.id, lambda since: source.call_times(session.id, since))
 
-    def book_sessions(self, source: HermesFile | ExportedFile, file: File, sessions: list[Session]) -> list[int]:
+    def book_sessions(self, source: Source, file: File, sessions: list[Session]) -> list[int]:
         """Returns the ledger's ids of these sessions."""
         self.now = time.time()
         recalled, present = self.recall([session.id for session in sessions]), []
@@ -1655,10 +1679,8 @@ class Bookkeeper:
         self.flush()
         return present
 
-    def book_session(
-        self, source: HermesFile | ExportedFile, file: File, session: Session, namesakes: list[Known], fingerprint: int
-    ) -> int:
-        before = self.identify(session, namesakes)
+    def book_session(self, source: Source, file: File, session: Session, namesakes: list[Known], mark: int) -> int:
+        before = self.identify(source, file, session, namesakes)
         for other in namesakes:
             if other is not before and file.id in other.holders:  # deleted, and the id used again
                 self.forget(other.id, file)
@@ -1670,17 +1692,17 @@ class Bookkeeper:
             known = Known(self.last_session, session.id, session.started_at, None, *about, {})
         if known != before:
             self.unsaved["sessions"].append(known[:-1])
-        others = {self.files[holder]: mark for holder, mark in known.holders.items() if holder != file.id}
+        others = {self.files[holder]: theirs for holder, theirs in known.holders.items() if holder != file.id}
         if file.host and any(not other.host and other.path == file.path for other in others):
             return known.id  # an export of this very machine
         change = Change(source, file, session, known.id, sort_out(session, known.started_at))
-        if others and not file.host and fingerprint not in others.values():
+        if others and not file.host and mark not in others.values():
             self.shared.setdefault(known.id, {})[file.id] = change
-            fingerprint = 0  # not booked yet
+            mark = 0  # not booked yet
         else:
             self.book_growth(change, self.ledger.snapshots(known.id) if before else [])
         parts = [part if is_believable(part) else Usage(*part.counts) for part in change.reading.parts]
-        held = known.id, file.id, fingerprint, session.checksum, len(parts), session.problem, *total_of(parts)
+        held = known.id, file.id, mark, session.checksum, len(parts), session.problem, *total_of(parts)
         self.unsaved["holdings"].append(held)
         return known.id
 

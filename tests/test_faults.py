@@ -9,6 +9,8 @@ from unittest import mock
 
 from world import COUNTERS, ROUTE, Dashboard, MachineTest, marks, noon, used
 
+import hermes_usage_sync
+
 
 def synced_by_version_1(m):
     h = m.hermes()
@@ -409,3 +411,113 @@ class Faults(MachineTest):
                 self.assertEqual(m.call(*args).code, 0)
         self.assertGreater(len(steps), 5)
         m.agrees()
+
+    def test_rows_left_by_a_migration_count_only_where_the_live_table_lacks_them(self):
+        h = self.m.hermes()
+        h.call("copied", 2)
+        h.call("left", 3, task="vision")
+        h.sql("CREATE TABLE session_model_usage_v21 AS SELECT * FROM session_model_usage")
+        h.sql("DELETE FROM session_model_usage WHERE session_id = 'left'")
+        h.call("copied", 4)
+        self.m.sync()
+
+    def test_a_null_task_outside_the_key_is_the_main_loop(self):
+        h = self.m.hermes(shape="usage-only")
+        h.call("a", 2)
+        h.call("a", 3, task="null")
+        h.sql("ALTER TABLE session_model_usage RENAME TO keyed")
+        cells = ", ".join(("session_id", *ROUTE, "NULLIF(task, 'null') AS task", *COUNTERS, "first_seen", "last_seen"))
+        h.sql(f"CREATE TABLE session_model_usage AS SELECT {cells} FROM keyed")
+        self.m.sync()
+
+    def test_copies_that_each_start_the_same_task_both_count(self):
+        m, h, copy = self.m, used(self.m), self.m.hermes("copy")
+        copy.restore(h.backup())
+        for profile in (h, copy):
+            profile.call("new", task="vision")
+            m.sync()
+
+    def test_a_recovered_session_is_still_known_without_its_rows(self):
+        m, h = self.m, used(self.m)
+        h.sql("UPDATE sessions SET started_at = started_at - 100")
+        m.sync()
+        h.sql("DROP TABLE session_model_usage")
+        m.sync()
+        h.sql("DELETE FROM messages")
+        h.sql("UPDATE sessions SET source = 'recovered', estimated_cost_usd = estimated_cost_usd / 2")
+        m.sync()
+
+    def test_seeds_that_share_new_calls_make_no_extra_row(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 4, tokens=(9, 1, 9, 1), cost=1e-5)
+        for mode in ("one", "two"):
+            h.sql("UPDATE sessions SET billing_mode = ?", mode)
+            h.migrate()
+        m.sync()
+        h.call("a", 3, tokens=(1, 9, 1, 9), cost=1e-5, usage_row=False)
+        m.sync()
+
+    def test_a_clock_that_is_ahead_puts_nothing_in_the_future(self):
+        self.m.hermes().call("a", 3, at=time.time() + 3600, shown=False)
+        self.assertEqual(self.m.json()["inserted"], 3)
+        self.assertLessEqual(self.m.dashboard.sql("SELECT MAX(created_at) FROM proxy_request_logs")[0][0], time.time())
+
+    def test_a_route_that_is_used_again_does_not_take_the_days_of_another(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", at=noon(9))
+        h.call("a", 3, at=noon(8), every=86400, model="gpt-5")
+        m.sync()
+        h.call("a", 3, at=noon(2), every=60)
+        m.sync()
+
+    def test_growth_that_no_watermark_shows_is_found_by_the_checksum(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", at=noon(3), task="vision")
+        m.sync()
+        h.call("a", at=noon(3) + 1, task="vision")
+        m.sync()
+
+    def test_a_sync_that_slips_in_after_our_commit_is_noticed(self):
+        m, lock, slipped = self.m, hermes_usage_sync.Ledger.lock, []
+        m.hermes().call("old", 5, at=noon(45))
+
+        def lock_later(ledger, *patience):
+            if not patience and not slipped:
+                slipped.append(m.run())
+                m.dashboard.rollup()
+            return lock(ledger, *patience)
+
+        with mock.patch.object(hermes_usage_sync.Ledger, "lock", lock_later):
+            self.assertEqual(m.call().document["inserted"], 0)
+        m.agrees()
+
+    def test_a_purge_of_other_rows_that_is_cut_short_never_passes_for_a_sync(self):
+        m = self.m
+        m.dashboard.add_row("theirs", noon(50))
+        m.run("--adopt", "--hermes-db", m.hermes().path)
+        m.hermes().call("a", 3)
+        m.run()
+        with mock.patch("hermes_usage_sync.Dashboard.delete_ours", side_effect=KeyboardInterrupt):
+            self.assertEqual(m.call("--purge", "--yes").code, 130)
+        m.run(code=40)
+
+    def test_the_highest_of_version_1s_snapshots_counts_unless_it_is_older_than_the_row(self):
+        m = self.m
+        h = synced_by_version_1(m)
+        with closing(sqlite3.connect(str(m.ledger))) as db, db:
+            db.execute("UPDATE snapshots SET api_call_count = 1, input_tokens = 1 WHERE profile = 'renamed'")
+        h.call("new", 3)
+        h.delete("old")
+        h.call("old", 4)
+        m.sync(requests=2 + 3 + 4)
+
+    def test_the_ledger_follows_a_rename_and_keeps_a_link_that_hermes_drops(self):
+        m, h = self.m, self.m.hermes("work")
+        h.call("child", parent="run")
+        m.sync()
+        h.sql("UPDATE sessions SET parent_session_id = NULL")
+        h.path.parent.rename(h.path.parent.with_name("job"))
+        m.sync()
+        with closing(sqlite3.connect(str(m.ledger))) as db:
+            found = "SELECT profile, parent FROM entries, files, sessions WHERE files.id = file"
+            self.assertEqual(db.execute(found).fetchall(), [("job", "run")])

@@ -189,10 +189,8 @@ class Life:
         hermes = self.profile()
         if hermes.shape != "sessions-only":
             self.sync()
-            rows = "SELECT session_id FROM session_model_usage WHERE first_seen > started_at"
             seeds = "SELECT session_id FROM session_model_usage WHERE first_seen = started_at"
-            hermes.sql(f"UPDATE sessions SET started_at = started_at - 9 WHERE id IN ({rows}) AND id NOT IN ({seeds})")
-            self.sync()
+            hermes.sql(f"UPDATE sessions SET started_at = started_at - 9 WHERE id NOT IN ({seeds})")
 
     def clock_steps_back(self):
         self.sync()
