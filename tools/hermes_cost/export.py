@@ -32,12 +32,15 @@ def plain(value: Any, currency: Currency) -> Any:
         return {"key": value.key, **spend_fields(value.spend, currency), **plain(value.facts, currency)}
     if isinstance(value, Spend):
         return spend_fields(value, currency)
-    if isinstance(value, dict):
-        return dict(
-            (name[:-4] + "usd", usd(part)) if name.endswith("_nano") else (name, plain(part, currency))
-            for name, part in value.items()
-        )
-    return [plain(part, currency) for part in value] if isinstance(value, (list, tuple)) else value
+    if not isinstance(value, dict):
+        return [plain(part, currency) for part in value] if isinstance(value, (list, tuple)) else value
+    fields = {}
+    for name, part in value.items():
+        if name.endswith("_nano"):
+            fields[name[:-4] + "usd"] = usd(part)
+        else:
+            fields[name] = plain(part, currency) if isinstance(part, (dict, list, tuple)) else part
+    return fields
 
 
 def as_json(document: dict[str, Any]) -> bytes:

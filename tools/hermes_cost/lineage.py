@@ -16,7 +16,7 @@ SCHEMA = (
     "CREATE INDEX IF NOT EXISTS cost_links_unsettled ON cost_links (session) WHERE NOT settled",
 )
 MAY_HAVE_CHANGED = """
-    SELECT session FROM entries WHERE id > ?1 AND session <= ?2
+    SELECT session FROM entries NOT INDEXED WHERE id > ?1 AND session <= ?2
     UNION SELECT session FROM cost_links AS link CROSS JOIN sessions ON id = session WHERE NOT settled
         AND (sessions.source NOT IN ('', link.source) OR cron_request > '' OR sessions.parent > '')"""
 

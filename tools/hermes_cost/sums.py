@@ -83,7 +83,7 @@ class Sums:
         first_routes = {route.model: number for number, route in reversed(routes)}
         models = {number: first_routes[route.model] for number, route in routes}
         link = lead = None
-        rest = f"JOIN cost_links USING (session) WHERE id > {after} AND id <= {last}"
+        rest = f"CROSS JOIN cost_links USING (session) WHERE id > {after} AND id <= {last}"
         for entry, cells in self.pricing.entries(rest, "cost_links.*"):
             if not link or not lead or link.session != entry.session:
                 link = Link._make(cells)

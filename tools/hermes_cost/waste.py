@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 
-from . import call_log
 from .books import SPEND, Books, spend_in
 from .cron import runs_of
 from .money import Currency
@@ -84,7 +84,9 @@ def failed_requests(books: Books, scope: Scope) -> dict[Lead, int]:
     opens, closes = scope.window.moments
     failures: Counter[Lead] = Counter()
     for file, profile in books.local.items():
-        if scope.files is None or file in scope.files:
+        if (scope.files is None or file in scope.files) and os.path.isdir(os.path.join(profile.home, "plugin-data")):
+            from . import call_log
+
             calls = call_log.read(profile.home, "error")
             for name, count in Counter(
                 call.session for call in calls if call.failed and opens <= call.time < closes
