@@ -119,3 +119,32 @@ class Lives(CostTest):
         kept = sums()
         report("daily")
         self.assertEqual(sums(), kept)
+
+
+class Growth(CostTest):
+    def steps(self, runs):
+        """SQLite's instructions on the ledger, for each view of one job with so many runs."""
+        m, steps, connect = Machine(self.m.home / str(runs)), Counter(), sqlite3.connect
+        hermes = m.hermes()
+        for number in range(runs):
+            at = noon(2) + 60 * number
+            session = run_job(hermes, "job", at, status=("completed", "failed", None)[number % 3])
+            hermes.call(f"child{number}", at=at + 9, source="subagent", parent=session)
+            execute(hermes, "job", at + 45, "failed", seconds=1)
+        m.run()
+
+        def counting(*args, **options):
+            db = connect(*args, **options)
+            if m.ledger.name in args[0]:
+                db.set_progress_handler(lambda: steps.update([line]), 1)
+            return db
+
+        with mock.patch.dict(os.environ, m.env, clear=True), mock.patch("sqlite3.connect", counting):
+            for line in ("weekly", "daily", "cron", "cron job", "sessions", "review", "session child0"):
+                report(*line.split())
+        return list(steps.values())
+
+    def test_work_grows_with_the_history_only_where_it_must_and_no_faster(self):
+        few, many = self.steps(40), self.steps(160)
+        self.assertLess(max(after / before for before, after in zip(few, many)), 4.6, (few, many))
+        self.assertLess(many[1] / few[1], 1.2, "a second view goes through the history again")

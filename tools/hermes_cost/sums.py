@@ -24,13 +24,15 @@ if TYPE_CHECKING:
 
     Amounts = Dict[Tuple[Any, ...], Sequence[int]]
 
-FORMAT = 1  # raise it when these tables change
+FORMAT = 2  # raise it when these tables change
 ENTRIES_AT_ONCE = 20_000
 TABLES = {
     "cost_days": ("day, route, file, source, label", Usage._fields),
     "cost_sessions": ("job, started_at, lead, session, day, file, route, label", Usage._fields),
     "cost_gaps": ("day, route, file, reason", ("calls", "cost_nano")),
 }
+# SQLite uses only that part of a key whose types match those of the columns that it is compared with.
+TYPES = {"started_at": "REAL", **dict.fromkeys(("day", "source", "label", "job", "reason"), "TEXT")}
 SHOWN = ("delivered", "unpriced")
 PLANNED_COST = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
 
@@ -61,8 +63,9 @@ class Sums:
 
     def start_afresh(self) -> None:
         for table, (key, amounts) in TABLES.items():
+            columns = ", ".join(f"{name} {TYPES.get(name, 'INTEGER')}" for name in (*key.split(", "), *amounts))
             self.ledger.query(f"DROP TABLE IF EXISTS {table}")
-            self.ledger.query(f"CREATE TABLE {table} ({key}, {', '.join(amounts)}, PRIMARY KEY ({key})) WITHOUT ROWID")
+            self.ledger.query(f"CREATE TABLE {table} ({columns}, PRIMARY KEY ({key})) WITHOUT ROWID")
         self.ledger.query("CREATE INDEX IF NOT EXISTS cost_entries_by_session ON entries (session)")
         self.ledger.remember(cost_plans_through=0, cost_plans_checksum=0)
 
