@@ -1299,7 +1299,6 @@ def by_quarter_hour(usage: Usage, calls: list[float]) -> Iterator[tuple[float, f
 # ================================================================================================ Book: the ledger
 
 LEDGER_VERSION = 1
-USAGE = ", ".join(Usage._fields)
 USAGE_TYPED = ", ".join(f"{name} INTEGER" for name in Usage._fields)
 LEDGER_SCHEMA = f"""
 CREATE TABLE settings (name TEXT PRIMARY KEY, value);
@@ -1714,16 +1713,18 @@ class Bookkeeper:
             booked = [self.sources[file] for file in had if file in self.sources and file not in changes]
             sizes = {file: (had.get(file, ()), change.reading.total.usage) for file, change in changes.items()}
             for file in sorted(changes, key=sizes.__getitem__, reverse=True):
-                earlier = [snapshot._replace(live=0) for snapshot in before if snapshot.file != file]
-                self.unless_unreadable(self.book_copy, changes[file], had.get(file), earlier, booked)
+                self.unless_unreadable(self.book_copy, changes[file], before, booked)
                 booked += [self.sources[file]] if file in self.sources else []
         self.shared.clear()
 
-    def book_copy(self, change: Change, had: Usage | None, earlier: list[Snapshot], booked: list[HermesFile]) -> None:
-        """If the last call that a file has gained is in a file that is booked, it was copied from there."""
-        total, name = change.reading.total, change.session.id
-        last = change.times((total.last_seen or 0) - SLACK)[-1:] if had and had.falls_short_of(total.usage) else []
-        copied = any(moment in other.call_times(name, moment - SLACK) for moment in last for other in booked)
+    def book_copy(self, change: Change, before: list[Snapshot], booked: list[HermesFile]) -> None:
+        """If a call that this file has gained is also in a file that is booked, one was copied from the other."""
+        previous = previous_in([snapshot for snapshot in before if snapshot.key == TOTAL_KEY], change.file.id)
+        count = change.reading.total.usage.calls - previous.usage.calls if previous else 0
+        since = (previous and previous.last_seen or 0) - SLACK
+        gained = set(change.times(since)[-count:] if count > 0 else ())
+        copied = bool(gained) and any(gained.intersection(file.call_times(change.session.id, since)) for file in booked)
+        earlier = [snapshot._replace(live=0) for snapshot in before if snapshot.file != change.file.id]
         self.book_growth(change, self.ledger.snapshots(change.number) + earlier, copied)
         held = fingerprint_of(change.session), change.number, change.file.id
         self.ledger.query("UPDATE holdings SET fingerprint = ? WHERE session = ? AND file = ?", held)

@@ -521,3 +521,11 @@ class Faults(MachineTest):
         with closing(sqlite3.connect(str(m.ledger))) as db:
             found = "SELECT profile, parent FROM entries, files, sessions WHERE files.id = file"
             self.assertEqual(db.execute(found).fetchall(), [("job", "run")])
+
+    def test_a_copy_that_is_read_before_its_original_counts_once(self):
+        m, h, copy = self.m, used(self.m), self.m.hermes("copy")
+        h.call("new", 2)
+        copy.restore(h.backup())
+        m.sync("--hermes-db", copy.path)
+        h.call("new", 3)
+        m.sync()

@@ -5,9 +5,7 @@ import json
 import re
 import shutil
 import sqlite3
-import sys
 import time
-import unittest
 from contextlib import closing, redirect_stderr
 from pathlib import Path
 
@@ -370,12 +368,11 @@ class Sync(MachineTest):
         lines = (m.state / "sync.log").read_text("utf-8").splitlines()
         assert done.stdout + done.stderr == "" and "inserted=3" in lines[-1] and len(lines) < 50_000
 
-    @unittest.skipIf(sys.platform == "win32", "needs the TZ variable")
     def test_calls_keep_their_day_in_any_time_zone(self):
         m = self.m
         midnight = noon(5) // 86400 * 86400 - 5.75 * 3600  # in Kathmandu
         m.hermes().call("chat", 9, at=midnight - 50, every=20)
-        m.run(TZ="UTC0")
+        m.run()
         times = [at for (at,) in m.dashboard.sql(f"SELECT created_at FROM proxy_request_logs WHERE {OURS}")]
         self.assertEqual((len(times), sum(at < midnight for at in times)), (9, 3))
 
