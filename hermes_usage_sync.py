@@ -2053,6 +2053,10 @@ class Entry(NamedTuple):
     usage: Usage
 
 
+def entry_in(cells: Sequence[Any]) -> Entry:
+    return Entry._make((*cells[:6], Usage._make(cells[6:])))
+
+
 class Row(NamedTuple):
     """The cells of a dashboard row that vary."""
 
@@ -2111,7 +2115,7 @@ class Dashboard(Database):
         self.counted = (-1, 0)
 
     def explain(self, error: Exception) -> Failure:
-        if self.writing or "locked" in str(error):
+        if (self.writing and "malformed" not in str(error)) or "locked" in str(error):
             remedy = "CC Switch is busy." if "locked" in str(error) else "Check the disk's free space and permissions."
             message = f"Cannot write to {self.path}: {error}. {remedy} Nothing is lost: run this again later."
             return Failure(EXIT_WRITE, message)
@@ -2210,9 +2214,10 @@ class Dashboard(Database):
             replace_file(target, fill, os.stat(self.path).st_mode & 0o777)  # it holds API keys
         except sqlite3.Error as error:
             raise self.explain(error) from error
-        folder, prefix = os.path.split(stem + ".2")
-        names = sorted(name for name in os.listdir(folder) if name.endswith((".bak", ".bak.tmp")))
-        for name in [n for n in names if n.startswith(prefix)][:-3] + [n for n in names if n.startswith("." + prefix)]:
+        folder, prefix = os.path.split(stem + ".2")  # the year's first digit
+        names = sorted(os.listdir(folder))
+        unfinished = [name for name in names if name.startswith("." + prefix) and name.endswith(".bak.tmp")]
+        for name in [name for name in names if name.startswith(prefix) and name.endswith(".bak")][:-3] + unfinished:
             os.remove(os.path.join(folder, name))
         return target
 
@@ -2372,7 +2377,7 @@ class Planner:
         self.ledger.remember(planned_through=0)
 
     def inherit(self, until: int) -> None:
-        """Takes the dashboard as it stands for everything booked so far whose first call is no later than `until`."""
+        """Takes the dashboard as it stands for everything booked so far whose first call is before `until`."""
         self.release("delivered", "unpriced")
         self.ledger.query("DELETE FROM inherited")
         self.ledger.insert("inherited", [[max(-(2**62), min(2**62, n)) for n in self.dashboard.usage()]])
@@ -2412,6 +2417,7 @@ class Planner:
         ledger, after, last = self.ledger, self.ledger.setting("planned_through", 0), self.ledger.last_id("entries")
         if after == last:
             return "0"
+        self.routes = ledger.routes()  # a view may have booked while we did not hold the lock
         turn, status_code = ledger.setting("turn", 0) + 1, ledger.setting("status_code", 200)
         per_call, why = ledger.setting("rows", "call") == "call", self.withholder()
         found = ledger.stream(
@@ -2424,7 +2430,7 @@ class Planner:
             for _, together in groupby(found, itemgetter(1 if per_call else 3)):  # by id or by growth
                 going = []
                 for cells in together:
-                    entry = Entry._make((*cells[1:7], Usage._make(cells[7:])))
+                    entry = entry_in(cells[1:])
                     reason = why(entry, cells[0] is not None)
                     if reason:
                         yield rowless_plan(entry, reason, entry.id, turn)
@@ -2461,9 +2467,9 @@ class Planner:
         )
 
         def records() -> Iterator[Any]:
-            for _, together in groupby(found, lambda cells: cells[0]):
+            for _, together in groupby(found, itemgetter(0)):
                 plans = list(together)
-                group = [Entry._make((*cells[4:10], Usage._make(cells[10:]))) for cells in plans]
+                group = [entry_in(cells[4:]) for cells in plans]
                 _, turn, status_code, rows = plans[-1][:4]
                 if rows:
                     yield from self.plans(group, rows, turn, status_code)
@@ -2478,7 +2484,7 @@ class Planner:
         found = self.ledger.stream(
             "SELECT growth, model, name, first_at, last_at, plans.* FROM plans JOIN entries ON entries.id = entry"
             " JOIN routes ON routes.id = route JOIN sessions ON sessions.id = session"
-            f" WHERE row_count > 0 AND {where} ORDER BY {'entry' if 'turn =' in where else 'turn, entry'}"
+            f" WHERE row_count > 0 AND {where} ORDER BY turn, entry"
         )
         for growth, model, session, first_at, last_at, entry, _, state, _, status_code, count, *amounts in found:
             tokens, parts, flat = amounts[:4], amounts[4:8], amounts[8]
@@ -2489,10 +2495,10 @@ class Planner:
             else:
                 costs = evenly(flat, count, lambda nano: ("0", "0", "0", "0", dollars(nano)))
             shares = zip(*[evenly(amount, count) for amount in tokens]) if count > 1 else [tokens]
-            for call, share, cost in zip(range(1, count + 1), shares, costs):
+            for call, its_tokens, cost in zip(range(1, count + 1), shares, costs):
                 at = last - span * (count - call) // (count - 1) if span and count > 1 else last
                 multiplier = "0" if cost[4] == "0" and state != "unpriced" else "1.0"
-                yield Row._make((f"{stem}{call}", model, session, at, status_code, *share, *cost, multiplier))
+                yield Row._make((f"{stem}{call}", model, session, at, status_code, *its_tokens, *cost, multiplier))
 
     def missing(self) -> list[Row]:
         """The planned rows that the dashboard lacks. Raises if it has more than we gave it, or if it is unclear."""

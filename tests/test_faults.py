@@ -485,10 +485,12 @@ class Faults(MachineTest):
             if not patience and not slipped:
                 slipped.append(m.run())
                 m.dashboard.rollup()
+                m.hermes().call("new", model="gpt-5")
+                m.run("models", script="tools/hermes_cost")
             return lock(ledger, *patience)
 
         with mock.patch.object(hermes_usage_sync.Ledger, "lock", lock_later):
-            self.assertEqual(m.call().document["inserted"], 0)
+            self.assertEqual(m.call().document["inserted"], 1)
         m.agrees()
 
     def test_a_purge_of_other_rows_that_is_cut_short_never_passes_for_a_sync(self):
