@@ -95,6 +95,7 @@ class Chats(PluginTest):
     def test_mistakes_and_trouble_get_an_answer(self):
         self.assertIn("Try fleet", self.ask("/cost flet"))
         self.assertIn("Try models", self.ask("/aux modles"))
+        self.assertIn("no option --model", self.ask("/cost log --model gpt-5"))
         self.assertIn("not closed", self.ask('/cost cron "news'))
         self.assertIn("/aux clear", self.ask("/aux help"))
         self.m.write_prices({"imput": 1})

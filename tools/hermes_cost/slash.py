@@ -24,6 +24,7 @@ from .spend import Spend, Window
 from .views import failure_of, report_of
 
 CHAT_ROWS, MOST_CHAT_ROWS = 8, 100
+LOG_FLAGS = {name: CHAT_FLAGS[name] for name in ("--limit", "--currency", "--rate")}
 UNKNOWN_ASKER = "Hermes does not say which session is asking, so these are the profile's totals."
 COST_WORDS = {
     "": "this session",
@@ -156,7 +157,7 @@ def cost(words: list[str], asker: Asker) -> tuple[Report, Currency]:
     makers = {"": Chat.this_session, "profile": Chat.profile_report, "fleet": Chat.fleet_report, "log": Chat.log}
     if first not in makers and first not in VIEWS:
         raise unknown("view", words[0], [*filter(None, COST_WORDS), *VIEWS])
-    request = parse(["overview", *rest] if first in makers else words, CHAT_FLAGS)
+    request = parse(["overview", *rest] if first in makers else words, LOG_FLAGS if first == "log" else CHAT_FLAGS)
     return from_the_books(request, asker, makers.get(first, Chat.view)), request.currency
 
 

@@ -70,10 +70,10 @@ class Spend(NamedTuple):
 
 
 def added(spends: Iterable[Spend]) -> Spend:
-    listed = list(spends)
-    if len(listed) == 1:
-        return listed[0]
-    return Spend(total_of([spend.usage for spend in listed]), frozenset().union(*(spend.labels for spend in listed)))
+    parts = list(spends)
+    if len(parts) == 1:
+        return parts[0]
+    return Spend(total_of([spend.usage for spend in parts]), frozenset().union(*(spend.labels for spend in parts)))
 
 
 def merged(spends: dict[Key, Spend], key_of: Callable[[Key], Merged]) -> dict[Merged, Spend]:
