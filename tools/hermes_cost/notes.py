@@ -90,7 +90,7 @@ def dashboard_notes(books: Books, scope: Scope) -> list[str]:
 
 def footnotes(books: Books, spend: Spend, scope: Scope | None = None) -> list[str]:
     notes = price_notes(books, spend) + (dashboard_notes(books, scope) if scope else [])
-    if spoilt := books.ledger.value("SELECT COUNT(DISTINCT session) FROM holdings WHERE problem > ''"):
-        sessions = counted(spoilt, "session")
+    if spoilt := set(books.query("SELECT session FROM holdings WHERE problem > ''")):
+        sessions = counted(len(spoilt), "session")
         notes.append(f"Impossible counts are left out of {sessions}: see `hermes-usage-sync --check`.")
     return notes
