@@ -248,7 +248,7 @@ def read_bytes(path: str, limit: int) -> bytes:
 def replace_file(path: str, fill: Callable[[BinaryIO, str], object], permissions: int) -> None:
     """Makes a file appear whole or not at all. `fill` gets a temporary file, open and by name."""
     folder, name = os.path.split(path)
-    partial = os.path.join(folder, f".{name}.tmp")
+    partial = os.path.join(folder, f".{name}.{os.getpid()}.tmp")
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
             fill(file, partial)
@@ -258,6 +258,19 @@ def replace_file(path: str, fill: Callable[[BinaryIO, str], object], permissions
     finally:
         if os.path.exists(partial):
             os.remove(partial)
+
+
+def write_output(name: str, content: bytes) -> str:
+    """Writes a file that the user named, but never over a database. Returns its full path."""
+    path = os.path.realpath(os.path.expanduser(name))
+    try:
+        if os.path.exists(path) and (not os.path.isfile(path) or read_bytes(path, 16) == b"SQLite format 3\0"):
+            raise Failure(EXIT_USAGE, f"{path} is a database or is not a file. Give another name.")
+        replace_file(path, lambda file, _: file.write(content), 0o666)
+    except OSError as error:
+        remedy = "Check that its folder exists and is writable, and that no program has the file open."
+        raise Failure(EXIT_WRITE, f"Cannot write {path}: {error.strerror}. {remedy}") from error
+    return path
 
 
 def batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -2045,6 +2058,7 @@ SHOWN = "('delivered', 'unpriced')"  # the states of the plans that have rows
 
 class Entry(NamedTuple):
     id: int
+    file: int
     route: int
     growth: int
     found_by: str
@@ -2054,7 +2068,7 @@ class Entry(NamedTuple):
 
 
 def entry_in(cells: Sequence[Any]) -> Entry:
-    return Entry._make((*cells[:6], Usage._make(cells[6:])))
+    return Entry._make((*cells[:7], Usage._make(cells[7:])))
 
 
 class Row(NamedTuple):
@@ -2214,10 +2228,10 @@ class Dashboard(Database):
             replace_file(target, fill, os.stat(self.path).st_mode & 0o777)  # it holds API keys
         except sqlite3.Error as error:
             raise self.explain(error) from error
-        folder, prefix = os.path.split(stem + ".2")  # the year's first digit
+        folder, prefix = os.path.split(stem)
         names = sorted(os.listdir(folder))
-        unfinished = [name for name in names if name.startswith("." + prefix) and name.endswith(".bak.tmp")]
-        for name in [name for name in names if name.startswith(prefix) and name.endswith(".bak")][:-3] + unfinished:
+        finished = [name for name in names if name.startswith(f"{prefix}.20") and name.endswith(".bak")]
+        for name in finished[:-3] + [name for name in names if name.startswith(f".{prefix}") and name.endswith(".tmp")]:
             os.remove(os.path.join(folder, name))
         return target
 
@@ -2320,7 +2334,7 @@ def evenly(amount: int, count: int, form: Callable[[int], Any] = int) -> list[An
 class Planner:
     """Decides how each entry is delivered, and keeps the sums that the dashboard is compared with."""
 
-    ENTRY = "id, route, growth, found_by, late_bill, first_at, " + ", ".join(f"entries.{n}" for n in Usage._fields)
+    ENTRY = ", ".join(f"entries.{name}" for name in (*Entry._fields[:-1], *Usage._fields))
 
     def __init__(self, ledger: Ledger, dashboard: Dashboard, prices: tuple[list[Rule], Rule | None]) -> None:
         self.ledger, self.dashboard, self.routes = ledger, dashboard, ledger.routes()
@@ -2390,6 +2404,17 @@ class Planner:
         self.ledger.query("DELETE FROM inherited")
         self.ledger.remember(adopted_until=None)
 
+    def leave_out(self, files: list[int]) -> None:
+        """A view books every profile, but a sync with --hermes-db must not deliver the others."""
+        if set(files) != self.left_out():
+            if "unselected" in self.usage_by_state():
+                self.ledger.query("DELETE FROM plans WHERE state = 'unselected'")
+                self.release("unselected")
+            self.ledger.remember(unselected_files=" ".join(map(str, files)))
+
+    def left_out(self) -> set[int]:
+        return set(map(int, self.ledger.setting("unselected_files", "").split()))
+
     def withholder(self) -> Callable[[Entry, bool], str]:
         """A function that tells why an entry stays off the dashboard, if it does."""
         proxy, excluded = self.dashboard.proxy(), self.ledger.setting("excluded_providers", "").split("\n")
@@ -2400,6 +2425,7 @@ class Planner:
         ]
         elsewhere = {number: counted_elsewhere(route, proxy) for number, route in self.routes.items()}
         unwanted = {number for number, route in self.routes.items() if (route.provider.lower() or None) in excluded}
+        left_out = self.left_out()
 
         def why(entry: Entry, planned_before: bool) -> str:
             if elsewhere[entry.route] and not planned_before:
@@ -2408,6 +2434,8 @@ class Planner:
                 early = entry.first_at < until and (entry.id <= last_entry or entry.found_by == "first read")
                 if early or (state == "inherited" and entry.found_by == "version 1.0"):
                     return state
+            if entry.file in left_out and not planned_before:
+                return "unselected"
             return "excluded" if entry.route in unwanted else ""
 
         return why
@@ -2427,7 +2455,7 @@ class Planner:
         )
 
         def records() -> Iterator[tuple[object, ...]]:
-            for _, together in groupby(found, itemgetter(1 if per_call else 3)):  # by id or by growth
+            for _, together in groupby(found, itemgetter(1 if per_call else 4)):  # by id or by growth
                 going = []
                 for cells in together:
                     entry = entry_in(cells[1:])
@@ -2651,6 +2679,9 @@ class Run:
         self.planner = Planner(ledger, self.dashboard, prices)
         if ledger.from_version_1:
             self.planner.inherit(0)
+        named = {text_of(real_path(profile.path)) for profile in profiles}
+        others = [f.id for f in self.keeper.files.values() if not (f.host or f.gone or f.path in named)]
+        self.planner.leave_out(others if options.hermes_dbs else [])
 
     def plan(self) -> tuple[list[Row], str]:
         """The rows to refill, and the condition that picks the new plans. Those are saved, and we hold the lock."""
@@ -2831,10 +2862,8 @@ def export(options: Options) -> Outcome:
     if options.export == "-" and not options.dry_run:
         print(content, end="", flush=True)
         return Outcome({"streamed": True}, [], failures)
-    if os.path.exists(path) and (not os.path.isfile(path) or read_bytes(path, 6) == b"SQLite"):
-        raise Failure(EXIT_USAGE, f"{path} is a folder, a device or a database. Give --export a file of its own.")
     if not options.dry_run:
-        replace_file(path, lambda file, _: file.write(content.encode()), 0o644)
+        write_output(path, content.encode())
     count = sum(len(profile["sessions"]) for profile in profiles)
     what = f"{counted(count, 'session')} of {counted(len(profiles), 'profile')}"
     document = {"exported": count, "profiles": len(profiles), "file": path, "dryRun": options.dry_run}
@@ -2921,6 +2950,7 @@ WITHHELD = {
     "proxy": "they went through CC Switch's proxy, which logs them itself",
     "codex": "Codex ran them, and CC Switch reads its logs",
     "excluded": "--exclude-provider names their provider; --purge and a sync release them",
+    "unselected": "their profile is not in --hermes-db; a sync that reads it releases them",
     "baseline": "they are from before --first-run baseline; --backfill releases them",
 }
 DIFFERENCES = {

@@ -10,6 +10,7 @@ from contextlib import closing, redirect_stderr
 from pathlib import Path
 
 from world import (
+    MILLION,
     OURS,
     PROJECT,
     SECRET,
@@ -531,3 +532,26 @@ class Sync(MachineTest):
                 progress.started -= 2
                 progress.advance(500)
             self.assertEqual(screen.getvalue().strip(), "Writing: 1,000 of 2,000" * on_terminal)
+
+    def test_a_view_puts_no_profile_on_the_dashboard_that_the_sync_leaves_out(self):
+        m, h, private = self.m, self.m.hermes(), self.m.hermes("private")
+        for _ in range(2):
+            h.call("a", 2)
+            private.call("b", 3)
+            m.run(script="tools/hermes_cost")
+            self.assertEqual(m.json("--hermes-db", h.path)["inserted"], 2)
+        m.run("--purge", "--hermes-db", h.path)
+        self.assertEqual(m.json("--hermes-db", h.path)["inserted"], 4)
+        self.assertEqual(m.json("--report", "--hermes-db", h.path)["differences"]["unselected"]["calls"], -6)
+        self.assertIn("6 calls", m.run("daily", script="tools/hermes_cost").stdout.split("Not under Hermes")[1])
+        m.sync()
+
+    def test_cc_switch_prices_an_unpriced_model_once_it_knows_it(self):
+        m = self.m
+        m.hermes().call("a", 2, model="rare", cost=0, tokens=MILLION, true_cost=7)
+        m.run()
+        m.dashboard.sql("INSERT INTO model_pricing VALUES ('rare', 'Rare', '7', '0', '0', '0')")
+        m.dashboard.backfill_costs()
+        m.sync()
+        report = m.json("--report")
+        self.assertEqual((report["unpriced"], report["differences"]["priced"]["cost_usd"]), ([], 14))

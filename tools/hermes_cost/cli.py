@@ -9,7 +9,7 @@ from .books import Books
 from .money import Currency
 from .report import Report
 from .request import FLAGS, VIEWS, Request, parse
-from .script import EXIT_INTERRUPTED, Failure, __version__, combined, prepare_console, say, wrapped
+from .script import EXIT_INTERRUPTED, Failure, __version__, combined, prepare_console, say, wrapped, write_output
 from .views import failure_of, report_of
 
 TYPE_CHECKING = False
@@ -65,9 +65,7 @@ def text_of_report(report: Report, currency: Currency) -> str:
 
 
 def save(name: str, content: bytes, announce: bool) -> None:
-    from .export import write_file
-
-    path = write_file(name, content)
+    path = write_output(name, content)
     if announce:
         say(f"Wrote {path}")
 

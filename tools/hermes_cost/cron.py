@@ -53,16 +53,16 @@ def without_session(scope: Scope) -> str:
 def runs_of(books: Books, scope: Scope, job: str, most: int = -1) -> list[Run]:
     """A job's runs, the latest first."""
     starts = (
-        f"SELECT DISTINCT started_at FROM cost_sessions WHERE job = ?1 AND {scope.sql} ORDER BY 1 DESC LIMIT {most}"
+        f"SELECT DISTINCT started_at FROM cost_sessions WHERE job = ? AND {scope.sql} ORDER BY 1 DESC LIMIT {most}"
     )
     found = books.query(
         "SELECT started_at, (SELECT name FROM sessions WHERE id = lead),"
         " (SELECT status FROM cost_executions WHERE cost_executions.session = lead AND cost_executions.session > 0),"
         " GROUP_CONCAT(file), (SELECT model FROM entries JOIN routes ON routes.id = entries.route"
         "  WHERE entries.session = lead AND task = '' ORDER BY last_at DESC LIMIT 1),"
-        f" {SPEND} FROM cost_sessions WHERE job = ?1 AND started_at IN ({starts}) AND {scope.sql}"
+        f" {SPEND} FROM cost_sessions WHERE job = ? AND started_at IN ({starts}) AND {scope.sql}"
         " GROUP BY started_at, lead",
-        [job],
+        [job, job],
     )
     runs = [
         Run(at, name, status or "unknown", files, model, spend_in(cells))

@@ -182,9 +182,9 @@ class CronRecords:
         runs = self.ledger.query(
             "SELECT DISTINCT lead, sums.started_at, link.file, cron_request FROM cost_sessions AS sums"
             " JOIN cost_links AS link ON link.session = lead JOIN sessions ON sessions.id = lead"
-            " WHERE sums.job = ?1 AND sums.started_at >= ?2 AND EXISTS (SELECT 1 FROM cost_executions WHERE job = ?1)"
+            " WHERE sums.job = ? AND sums.started_at >= ? AND EXISTS (SELECT 1 FROM cost_executions WHERE job = ?)"
             " AND NOT EXISTS (SELECT 1 FROM cost_executions WHERE session = lead AND session > 0)",
-            (job, since - SLACK),
+            (job, since - SLACK, job),
         )
         if runs:
             free = "SELECT * FROM cost_executions WHERE job = ? AND claimed_at >= ? AND session = 0 ORDER BY claimed_at"

@@ -1,13 +1,10 @@
-"""A report as JSON or CSV, and the writing of a file."""
+"""A report as JSON or CSV."""
 
 from __future__ import annotations
 
-import os
-
 from .money import Currency
 from .report import Report, Row
-from .request import mistake
-from .script import DOLLAR, EXIT_WRITE, Failure, Usage, full_path, printable, read_bytes
+from .script import DOLLAR, Usage, printable
 from .spend import FIRST_DAY, USER_PRICED, Spend, Window, usd
 
 TYPE_CHECKING = False
@@ -94,24 +91,3 @@ def as_csv(report: Report, currency: Currency) -> bytes:
     names = list(rows[0] if rows else plain(Row("", Spend()), currency))
     csv.writer(out).writerows([names, *([cell_of(row.get(name)) for name in names] for row in rows)])
     return out.getvalue().encode("utf-8-sig")
-
-
-def write_file(name: str, content: bytes) -> str:
-    """Whole or not at all, and never over a database. Returns its full path."""
-    path = os.path.realpath(full_path(name))
-    partial = f"{path}.{os.getpid()}.tmp"
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise mistake(f"{name} is not a file. Give the name of a file to write")
-        if os.path.exists(path) and read_bytes(path, 16) == b"SQLite format 3\0":
-            raise mistake(f"{path} is a database and would be overwritten. Give another name")
-        with open(partial, "wb") as file:
-            file.write(content)
-        os.replace(partial, path)
-    except OSError as error:
-        remedy = "Check that its folder exists and is writable, and that no program has the file open."
-        raise Failure(EXIT_WRITE, f"Cannot write {path}: {error.strerror}. {remedy}") from error
-    finally:
-        if os.path.exists(partial):
-            os.remove(partial)
-    return path

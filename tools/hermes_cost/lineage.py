@@ -16,7 +16,7 @@ SCHEMA = (
     "CREATE INDEX IF NOT EXISTS cost_links_unsettled ON cost_links (session) WHERE NOT settled",
 )
 MAY_HAVE_CHANGED = """
-    SELECT session FROM entries NOT INDEXED WHERE id > ?1 AND session <= ?2
+    SELECT session FROM entries NOT INDEXED WHERE id > ? AND session <= ?
     UNION SELECT session FROM cost_links AS link CROSS JOIN sessions ON id = session WHERE NOT settled
         AND (sessions.source NOT IN ('', link.source) OR cron_request > '' OR sessions.parent > '')"""
 
@@ -73,10 +73,10 @@ class Lineage:
     def parent_named(self, name: str, child: int, file: int) -> int:
         """Ids can coincide across profiles, so the one in the child's own file comes first."""
         found = self.ledger.query(
-            "SELECT id FROM sessions WHERE name = ?1 AND id != ?2 ORDER BY"
-            " EXISTS (SELECT 1 FROM counter_snapshots WHERE session = id AND file = ?3) DESC,"
-            " started_at <= (SELECT started_at + 1 FROM sessions WHERE id = ?2) DESC, started_at DESC LIMIT 1",
-            (name, child, file),
+            "SELECT id FROM sessions WHERE name = ? AND id != ? ORDER BY"
+            " EXISTS (SELECT 1 FROM counter_snapshots WHERE session = id AND file = ?) DESC,"
+            " started_at <= (SELECT started_at + 1 FROM sessions WHERE id = ?) DESC, started_at DESC LIMIT 1",
+            (name, child, file, child),
         )
         return found[0][0] if found else 0
 

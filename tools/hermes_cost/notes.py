@@ -11,6 +11,7 @@ WHY_WITHHELD = {
     "proxy": "went through CC Switch's proxy, which lists them itself",
     "codex": "were run by Codex, under which CC Switch lists them",
     "excluded": "are of a provider named in --exclude-provider",
+    "unselected": "are of a profile that the sync's --hermes-db leaves out",
     "baseline": "are from before --first-run baseline",
 }
 

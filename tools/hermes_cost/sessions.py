@@ -127,8 +127,8 @@ def sessions_named(books: Books, name: str, files: frozenset[int] | None = None)
 
 
 def full_name(books: Books, start: str) -> str:
-    sql = "SELECT DISTINCT name FROM sessions WHERE name >= ?1 AND name < ?1 || char(1114111) ORDER BY name LIMIT 4"
-    names = [name for (name,) in books.query(sql, [text_of(start)])]
+    sql = "SELECT DISTINCT name FROM sessions WHERE name >= ? AND name < ? || char(1114111) ORDER BY name LIMIT 4"
+    names = [name for (name,) in books.query(sql, [text_of(start)] * 2)]
     if not names:
         raise mistake(f"There is no session {start[:80]}. The view `sessions --all` lists the ids")
     if len(names) > 1 and names[0] != start:

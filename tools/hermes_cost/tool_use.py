@@ -11,7 +11,8 @@ from .spend import Scope
 
 PAGE = 2000  # messages: with a rollback journal, Hermes cannot write while we read
 SCHEMA = "CREATE TABLE IF NOT EXISTS cost_tools (day, file, tool, calls, PRIMARY KEY (day, file, tool)) WITHOUT ROWID"
-ADD = "INSERT INTO cost_tools VALUES (?, ?, ?, ?4) ON CONFLICT (day, file, tool) DO UPDATE SET calls = calls + ?4"
+ADD = """INSERT INTO cost_tools VALUES (?, ?, ?, ?)
+    ON CONFLICT (day, file, tool) DO UPDATE SET calls = calls + excluded.calls"""
 BY_DAY = f"""SELECT date(timestamp, 'unixepoch', 'localtime'), tool_name, COUNT(*) FROM messages
     WHERE rowid > ? AND rowid <= ? AND role = 'tool' AND timestamp > {EARLIEST} AND timestamp < {LATEST}
     GROUP BY 1, 2"""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator, Mapping, NamedTuple, Sequence, TextIO
 
-from hermes_usage_sync import EXIT_WRITE, Failure, say, wrapped
+from hermes_usage_sync import EXIT_WRITE, Failure, replace_file, say, wrapped
 
 TIME_LIMIT_SECONDS = 120
 # Windows' own programs write to a pipe in the console's code page.
@@ -70,15 +70,10 @@ def changing(path: Path) -> Iterator[None]:
 
 def write_file(path: Path, content: bytes, private: bool = True) -> None:
     """Replace a file in one step, so that a scheduler never reads half of it."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     with changing(path):
         path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-        try:
-            draft.touch(0o600 if private else 0o666)  # launchd refuses a definition that others can write.
-            draft.write_bytes(content)
-            os.replace(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
+        # launchd refuses a definition that others can write.
+        replace_file(str(path), lambda file, _: file.write(content), 0o600 if private else 0o666)
 
 
 def delete_file(path: Path) -> None:
