@@ -3143,7 +3143,8 @@ def make_parser() -> ArgumentParser:
 
 def parse_arguments(arguments: Sequence[str]) -> Options:
     options = Options()
-    if not arguments:
+    if list(arguments) in ([], ["--check"], ["--report"]):  # loading argparse would take longer than these do
+        options.mode = arguments[0][2:] if arguments else "sync"
         return options
     parser, options.hermes_dbs, options.imports, options.remotes = make_parser(), [], [], []
     parser.parse_args(arguments, options)
@@ -3193,4 +3194,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_code = main()
+    gc.freeze()  # spares the exit a last collection
+    sys.exit(exit_code)

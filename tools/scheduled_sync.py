@@ -8,11 +8,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
 
 if __name__ == "__main__":
+    gc.disable()  # with the freeze below, a tenth of an idle run
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 import hermes_usage_sync as sync
@@ -82,4 +84,6 @@ def main(argv: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    exit_code = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(exit_code)
