@@ -353,19 +353,23 @@ def profile_at(path: str, why: str) -> Profile:
     return Profile(text_of(os.path.basename(home)) if named else "default", home, path, why)
 
 
-def hermes_homes() -> list[Profile]:
-    """Every profile on this machine, whether or not it has a database yet."""
+def hermes_roots() -> list[tuple[str, str]]:
     roots = [
         (os.environ.get("HERMES_HOME", ""), "HERMES_HOME"),
         (cc_switch_setting(user_folder(".cc-switch", "settings.json"), "hermesConfigDir"), "CC Switch's settings"),
         (os.path.join(data_folder(), "hermes") if sys.platform == "win32" else "", "the default folder"),
         (user_folder(".hermes"), "the default folder"),
     ]
+    return [(root, why) for root, why in roots if root]
+
+
+def hermes_homes() -> list[Profile]:
+    """Every profile on this machine, whether or not it has a database yet."""
     found: dict[str, Profile] = {}
-    for root, why in roots:
+    for root, why in hermes_roots():
         if is_in_wsl(root):
             found[root] = profile_at(os.path.join(root, "state.db"), why)
-        elif root:
+        else:
             root = full_path(root)
             if os.path.basename(os.path.dirname(root)).lower() == "profiles":
                 root = os.path.dirname(os.path.dirname(root))
@@ -2632,7 +2636,7 @@ def combined(failures: Sequence[Failure]) -> Failure:
 def no_hermes() -> Failure:
     return Failure(
         EXIT_NO_HERMES,
-        f"Found no Hermes database in {os.environ.get('HERMES_HOME') or 'its default folder'}. Use Hermes once, set "
+        f"Found no Hermes database in {' or '.join(root for root, _ in hermes_roots())}. Use Hermes once, set "
         "HERMES_HOME, or name a state.db with --hermes-db. For a Hermes in WSL, Docker or on a server, use --remote.",
     )
 
@@ -2693,8 +2697,8 @@ class Run:
             except Failure:
                 ledger.commit()  # what was booked is right, and Hermes may prune it before a person gets here
                 raise
-            if not ledger.setting("begun") and self.options.first_run == "baseline":
-                ledger.remember(baseline_until=time.time(), baseline_entry=ledger.last_id("entries"))
+            if not ledger.setting("begun") and self.options.first_run == "baseline":  # up to and including now
+                ledger.remember(baseline_until=time.time() + 0.001, baseline_entry=ledger.last_id("entries"))
             ledger.remember(begun=1)
             new = self.planner.plan()
             if ledger.commit_and_lock() and self.dashboard.count() == shown:  # else another sync came between

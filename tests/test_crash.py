@@ -83,8 +83,7 @@ class Crashes(MachineTest):
             empty = m.dashboard.backup()
             self.long_history(m)
             m.sync()
-            with closing(empty):
-                m.dashboard.restore(empty)
+            m.dashboard.restore(empty)
 
         for m in self.at_each_boundary(prepare):
             self.life_goes_on(m)

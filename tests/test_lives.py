@@ -312,8 +312,6 @@ def live(seed):
     except AssertionError as error:
         raise AssertionError("\n".join([f"seed {seed}:", *life.log, str(error)])) from error
     finally:
-        for copy in life.dashboard_backups + [backup[-1] for backup in life.hermes_backups]:
-            copy.close()
         shutil.rmtree(home, ignore_errors=True)
 
 

@@ -76,14 +76,21 @@ class Database:
             return db.execute(statement, values).fetchall()
 
     def backup(self):
-        copy = sqlite3.connect(":memory:")
-        with self.open() as db:
-            db.backup(copy)
-        return copy
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Database(Path(folder, "copy.db"))
+            copy.copy_from(self)
+            return copy.path.read_bytes()
 
-    def restore(self, copy):
-        with self.open() as db:
-            copy.backup(db)
+    def restore(self, content):
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Database(Path(folder, "copy.db"))
+            copy.path.write_bytes(content)
+            self.copy_from(copy)
+
+    def copy_from(self, other):
+        """In place, as both programs restore."""
+        with other.open() as source, self.open() as db:
+            source.backup(db)
 
     def fingerprint(self):
         return self.path.read_bytes(), self.path.stat().st_mtime_ns
