@@ -1775,7 +1775,7 @@ class Bookkeeper:
         if route not in self.route_ids:
             self.route_ids[route] = len(self.route_ids) + 1
             self.unsaved["routes"].append((self.route_ids[route], *route))
-        content = digest(change.session.id, growth.counter.key, *growth.counter.usage, int(calls[-1]))
+        content = abs(hash((change.number, growth.counter.key, growth.counter.usage, int(calls[-1])))) >> 1
         found_by = self.found_by or ("sync" if change.file.caught_up else "first read")
         about = change.file.id, change.number, self.route_ids[route], content, found_by, int(growth.late_bill)
         for first_at, last_at, usage in by_quarter_hour(growth.usage, calls):
@@ -2050,7 +2050,7 @@ ID_PREFIX = "hermes_session:"
 MOST_TOKENS_IN_A_ROW = 2**32 - 1
 DASHBOARD_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 DASHBOARD_COSTS = tuple(f"{part}_cost_usd" for part in ("input", "output", "cache_read", "cache_creation", "total"))
-LOCK_SECONDS, PAUSE_SECONDS = 0.1, 0.025
+LOCK_SECONDS = 0.1
 ROWS_PER_READ = 20_000
 WAYS_OUT = """There are two ways out; add --dry-run to see what either would do.
   --adopt  keeps the dashboard as it is, and adds the usage that is newer than
@@ -2109,6 +2109,11 @@ ROW_CONSTANTS = {
     "app_type": "'hermes'", "provider_id": "'_hermes_session'", "provider_type": "'hermes_session'",
     "data_source": "'hermes_session'", "input_token_semantics": "2", "latency_ms": "0", "is_streaming": "1",
 }
+
+
+def pause_after(held: float) -> float:
+    """How long to leave the lock free. A waiting SQLite tries again every 25 ms at first, then every 50, then 100."""
+    return 0.03 if held < 0.125 else 0.055 if held < 0.225 else 0.105
 
 
 class Dashboard(Database):
@@ -2220,7 +2225,7 @@ class Dashboard(Database):
         def pause(status: int, remaining: int, total: int) -> None:
             if time.monotonic() > deadline:  # each write by CC Switch starts the copy again
                 raise sqlite3.OperationalError("it stayed locked or kept changing during the backup")
-            time.sleep(PAUSE_SECONDS if remaining else 0)
+            time.sleep(pause_after(0) if remaining else 0)
 
         def fill(_: BinaryIO, name: str) -> None:
             with closing(sqlite3.connect(name)) as copy:
@@ -2241,13 +2246,13 @@ class Dashboard(Database):
 
     def write(self, sql: str, records: Iterable[Sequence[object]], progress: Progress | None = None) -> int:
         """Runs a statement for each record, leaving the lock to CC Switch in between. Returns the rows changed."""
-        remaining, size, changed, released = iter(records), 20, 0, 0.0
+        remaining, size, changed, free_until = iter(records), 20, 0, 0.0
         while batch := list(islice(remaining, size)):
-            if not released:
+            if not free_until:
                 self.back_up()
                 self.query("PRAGMA cache_size = -16000")  # its indexes are written all over
             self.writing, self.counted = True, (-1, 0)
-            time.sleep(max(0, released + PAUSE_SECONDS - time.monotonic()))
+            time.sleep(max(0, free_until - time.monotonic()))
             self.query("BEGIN IMMEDIATE")
             locked = time.monotonic()
             try:
@@ -2256,9 +2261,10 @@ class Dashboard(Database):
                 raise self.explain(error) from error
             worked = time.monotonic() - locked
             self.query("COMMIT")
-            released, changed = time.monotonic(), changed + count
+            held, changed = time.monotonic() - locked, changed + count
+            free_until = locked + held + pause_after(held)
             # A slow disk makes every commit slow, however small: that must not shrink the batches to nothing.
-            size = max(2, min(4 * size, int(size * LOCK_SECONDS / max(0.001, min(released - locked, 2 * worked)))))
+            size = max(2, min(4 * size, int(size * LOCK_SECONDS / max(0.001, min(held, 2 * worked)))))
             if progress:
                 progress.advance(count)
         return changed
