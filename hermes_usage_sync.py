@@ -1106,10 +1106,11 @@ def same_session(
             return 4
         if session.started_at and session.started_at in (known.started_at, known.recovered_at):
             return 3
-        total = previous_in([snapshot for snapshot in snapshots if snapshot.key == TOTAL_KEY], file)
-        last_call = total.last_seen if total and not (dated and booked) else None
-        if last_call and any(abs(t - last_call) <= SLACK * bool(booked) for t in times(last_call - SLACK)):
-            return 2  # the last call booked from this file is among its messages
+        for total in () if dated and booked else snapshots:
+            # Where there were rows, its time is a counter's. Otherwise it is the message's own.
+            last_call, slack = total.last_seen, SLACK if booked and total.file == file else 0
+            if total.key == TOTAL_KEY and last_call and any(abs(t - last_call) <= slack for t in times(last_call - 1)):
+                return 2  # a call that is booked is among its messages
         undated = not (dated and booked) and not (session.started_at and known.started_at)
         return int(undated and began <= (latest(snapshots) or known.started_at or LATEST))
 
@@ -1141,7 +1142,9 @@ def base_of(counter: Counter, history: list[Snapshot], file: int, exported: bool
     refreshed = any((s.usage.counts, s.last_seen) == (current.counts, counter.last_seen) for s in history)
     if undone or refreshed or repeated:
         return previous.usage.higher(current.lower(peak))
-    return previous.usage._replace(cost_nano=previous.usage.cost_nano or min(current.cost_nano, peak.cost_nano))
+    if not previous.usage.cost_nano:  # if the same calls had a cost once, a damaged cell has been repaired
+        return max(s.usage for s in history if s.usage.counts == previous.usage.counts)
+    return previous.usage
 
 
 def growth_of(counter: Counter, snapshots: list[Snapshot], file: File, repeated: bool) -> Growth:

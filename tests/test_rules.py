@@ -109,6 +109,15 @@ class Booking(unittest.TestCase):
         ):
             self.assertEqual(sync.base_of(counter(count, last=T + last), history, HERE, exported), calls(base), case)
 
+    def test_a_cost_that_went_missing_is_not_booked_again(self):
+        costless = snapshot(5, 5)._replace(usage=Usage(*calls(5).counts))
+        for history, base in (
+            ([costless, snapshot(5, 5, live=0)], calls(5)),
+            ([costless, snapshot(7, 7, THERE)], costless.usage),
+            ([snapshot(0, 0), snapshot(7, 7, THERE)], NOTHING),
+        ):
+            self.assertEqual(sync.base_of(counter(8, last=T + 20), history, HERE, False), base)
+
     def test_main_loop_growth_stays_within_the_total(self):
         for grown, total, rest, booked in (
             ([3, 2], 5, 0, [3, 2]),
