@@ -1114,7 +1114,7 @@ def same_session(
         undated = not (dated and booked) and not (session.started_at and known.started_at)
         return int(undated and began <= (latest(snapshots) or known.started_at or LATEST))
 
-    best, index = max((likeness(*namesake), index) for index, namesake in enumerate(namesakes))
+    best, _, index = max((likeness(k, s), file in k.holders, index) for index, (k, s) in enumerate(namesakes))
     return namesakes[index][0] if best else None
 
 
@@ -1178,8 +1178,10 @@ def within_total(growths: list[Growth], total: Growth, rest: Usage, sure: set[in
             growth = growth._replace(usage=growth.usage.lower(left))
         kept.append(growth)
         left = left.beyond(growth.usage)
-    if rest is not NOTHING:
-        kept.append(total._replace(counter=total.counter._replace(usage=rest), usage=left.lower(rest), loose=True))
+    # A seed's own growth can be hidden by a copy's, since its last_seen need not move.
+    room = total_of([rest, *(growth.counter.usage.beyond(growth.usage) for growth in kept if growth.loose)])
+    if any(room.counts):
+        kept.append(total._replace(counter=total.counter._replace(usage=room), usage=left.lower(room), loose=True))
     return kept
 
 

@@ -317,7 +317,7 @@ def live(seed):
 
 class Lives(unittest.TestCase):
     def test_the_dashboard_shows_the_true_calls_after_every_sync(self):
-        for seed in (*range(40), 517, 774, 3600, 4465):
+        for seed in (*range(40), 517, 774, 3600, 4465, 5463, 10284, 11215):
             with self.subTest(seed=seed):
                 live(seed)
 
