@@ -260,19 +260,6 @@ def replace_file(path: str, fill: Callable[[BinaryIO, str], object], permissions
             os.remove(partial)
 
 
-def write_output(name: str, content: bytes) -> str:
-    """Writes a file that the user named, but never over a database. Returns its full path."""
-    path = os.path.realpath(os.path.expanduser(name))
-    try:
-        if os.path.exists(path) and (not os.path.isfile(path) or read_bytes(path, 16) == b"SQLite format 3\0"):
-            raise Failure(EXIT_USAGE, f"{path} is a database or is not a file. Give another name.")
-        replace_file(path, lambda file, _: file.write(content), 0o666)
-    except OSError as error:
-        remedy = "Check that its folder exists and is writable, and that no program has the file open."
-        raise Failure(EXIT_WRITE, f"Cannot write {path}: {error.strerror}. {remedy}") from error
-    return path
-
-
 def batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
@@ -300,6 +287,19 @@ def user_folder(*parts: str) -> str:
 
 def full_path(path: str) -> str:
     return os.path.abspath(user_folder(path[2:]) if path[:2] in ("~", "~/", "~\\") else path)
+
+
+def write_output(name: str, content: bytes) -> str:
+    """Writes a file that the user named, but never over a database. Returns its full path."""
+    path = os.path.realpath(full_path(name))
+    try:
+        if os.path.exists(path) and (not os.path.isfile(path) or read_bytes(path, 16) == b"SQLite format 3\0"):
+            raise Failure(EXIT_USAGE, f"{path} is a database or is not a file. Give another name.")
+        replace_file(path, lambda file, _: file.write(content), 0o666)
+    except OSError as error:
+        remedy = "Check that its folder exists and is writable, and that no program has the file open."
+        raise Failure(EXIT_WRITE, f"Cannot write {path}: {error.strerror}. {remedy}") from error
+    return path
 
 
 def data_folder() -> str:
@@ -1510,17 +1510,6 @@ class Ledger(Database):
         (copies,) = self.query(f"SELECT {sums()} FROM (SELECT {spare} FROM holdings WHERE {shared} GROUP BY session)")
         return Usage(*usage), Usage(*copies), int(count)
 
-    def problems(self, files: Sequence[File] = ()) -> list[str]:
-        """The rows that are left out, in these files or in any."""
-        files = files or list(map(File._make, self.query("SELECT * FROM files")))
-        found = self.query("SELECT name, file, problem FROM holdings JOIN sessions ON id = session WHERE problem > ''")
-        profiles, remedy = {file.id: file.profile for file in files}, "Correct it in Hermes, or delete the session."
-        return [
-            f"Session {name!r} of profile {profiles[file]}: {problem}. {remedy}"
-            for name, file, problem in found
-            if file in profiles
-        ]
-
 
 class Change(NamedTuple):
     """A session that is not as one file last held it."""
@@ -1581,6 +1570,19 @@ class Bookkeeper:
                 self.failures.append(export)
             else:
                 self.book_export(export)
+
+    def problems(self) -> list[str]:
+        """The rows that are left out of the files just read, or of any if none could be."""
+        profiles = {file.id: file.profile for file in self.read or self.files.values()}
+        sql = "SELECT name, file, problem FROM holdings JOIN sessions ON id = session WHERE problem > ''"
+        return [
+            f"Session {name!r} of profile {profiles[file]}: {problem}. Correct it in Hermes, or delete the session."
+            for name, file, problem in self.ledger.query(sql)
+            if file in profiles
+        ]
+
+    def counters(self) -> int:
+        return sum(file.counters for file in self.files.values())
 
     def unless_unreadable(self, step: Callable[..., None], *arguments: object) -> None:
         """One bad profile does not stop the others. The sessions booked before it failed are whole."""
@@ -2749,7 +2751,7 @@ def sync(options: Options) -> Outcome:
             notes.append(f"{'Would register' if dry else 'Registered'} the provider name Hermes Agent.")
         if run.saving:
             open(ledger.path + ".last-sync", "wb").close()  # an idle sync writes nothing else
-        problems = ledger.problems(run.keeper.read)
+        problems = run.keeper.problems()
     document = {
         "mode": "baseline" if baseline else options.mode, "hermesRows": run.hermes_rows, "planned": planned,
         "inserted": inserted, "duplicates": 0 if dry else planned - inserted, "skipped": withheld + len(problems),
@@ -2938,9 +2940,9 @@ def check(options: Options) -> Outcome:
         found.append(("CC Switch", result["ccSwitchDb"], f"from {why}"))
         with Run(options) as run:
             found += [("Imported", file.path, f"profile {file.profile}") for file in run.keeper.read if file.host]
-            problems += [*map(str, run.keeper.failures), *run.ledger.problems(run.keeper.read)]
+            problems += [*map(str, run.keeper.failures), *run.keeper.problems()]
             result.update(hermesRows=run.hermes_rows, ccSwitchRows=run.dashboard.count())
-            result["snapshots"] = int(run.ledger.value("SELECT TOTAL(counters) FROM files"))
+            result["snapshots"] = run.keeper.counters()
             result["missing"] = len(run.plan()[0])
             result["pending"] = run.planner.expected_count() - run.dashboard.count()
             result["unpriced"] = run.planner.unpriced_models()
@@ -3006,9 +3008,8 @@ def report(options: Options) -> Outcome:
         gap = gap if wrong else NOTHING
         planner.plan()
         states, unpriced = planner.usage_by_state(), planner.unpriced_models()
-        left_out = run.ledger.problems(run.keeper.read)
+        left_out, rows = run.keeper.problems(), run.keeper.counters()
         hermes, copies, sessions = run.ledger.held()
-        rows = int(run.ledger.value("SELECT TOTAL(counters) FROM files"))
     booked, problems = total_of(list(states.values())), [*map(str, run.keeper.failures), *wrong]
     delivered, planned = (by.get("delivered", NOTHING).plus(by.get("unpriced", NOTHING)) for by in (before, states))
     steps = {
