@@ -2123,6 +2123,16 @@ def pause_after(held: float) -> float:
     return 0.03 if held < 0.125 else 0.055 if held < 0.225 else 0.105
 
 
+def next_backup(stem: str, names: list[str], now: float) -> tuple[str, list[str]]:
+    """The name of a new dated backup, and those it displaces. A number orders them, since a clock can step back."""
+    import re
+
+    matches = (re.fullmatch(re.escape(stem) + r"\.\d{8}-\d{6}\.(\d+)\.bak", name) for name in names)
+    older = sorted((int(match[1]), match[0]) for match in matches if match)
+    stamp, number = time.strftime("%Y%m%d-%H%M%S", time.localtime(now)), older[-1][0] + 1 if older else 1
+    return f"{stem}.{stamp}.{number}.bak", [name for _, name in older[:-2]]
+
+
 class Dashboard(Database):
     """CC Switch's database. Its schema is never changed, and no read or write holds it for long."""
 
@@ -2223,11 +2233,11 @@ class Dashboard(Database):
 
     def back_up(self, dated: bool = False) -> str:
         """Before our first write, once for good; before a purge or reprice, to a dated file, keeping three."""
-        stem = self.path + ".hermes-usage-sync"
-        if os.path.exists(stem + ".bak") and not dated:
-            return stem + ".bak"
-        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime()) + f"-{time.time_ns() // 10**6 % 1000:03}"
-        target, deadline = stem + (f".{stamp}.bak" if dated else ".bak"), time.monotonic() + 120
+        folder, stem = os.path.split(self.path + ".hermes-usage-sync")
+        name, displaced = next_backup(stem, os.listdir(folder), time.time()) if dated else (f"{stem}.bak", [])
+        target, deadline = os.path.join(folder, name), time.monotonic() + 120
+        if os.path.exists(target):
+            return target
 
         def pause(status: int, remaining: int, total: int) -> None:
             if time.monotonic() > deadline:  # each write by CC Switch starts the copy again
@@ -2244,10 +2254,8 @@ class Dashboard(Database):
             replace_file(target, fill, os.stat(self.path).st_mode & 0o777)  # it holds API keys
         except sqlite3.Error as error:
             raise self.explain(error) from error
-        folder, prefix = os.path.split(stem)
-        names = sorted(os.listdir(folder))
-        finished = [name for name in names if name.startswith(f"{prefix}.20") and name.endswith(".bak")]
-        for name in finished[:-3] + [name for name in names if name.startswith(f".{prefix}") and name.endswith(".tmp")]:
+        unfinished = [name for name in os.listdir(folder) if name.startswith(f".{stem}") and name.endswith(".tmp")]
+        for name in displaced + unfinished:
             os.remove(os.path.join(folder, name))
         return target
 

@@ -250,3 +250,15 @@ class LostRows(unittest.TestCase):
         self.assertEqual(sync.lost_rows(rows, elsewhere, sums([a, e])), [a, e])
         self.assertIsNone(sync.lost_rows(rows, elsewhere, Usage(2, 19)))
         self.assertIsNone(sync.lost_rows(rows, {}, Usage(9, 31)))
+
+
+class Backups(unittest.TestCase):
+    def test_the_three_made_last_stay_whatever_the_clock_does(self):
+        dice, mine = random.Random(1), {"db.bak", "db.20200101-000000.1 - Copy.bak", "dbx20200101-000000.1.bak"}
+        folder, made = set(mine), []
+        for _ in range(30):
+            name, displaced = sync.next_backup("db", sorted(folder), T + dice.choice((0, 0, 1, -1, 3600, -(10**7))))
+            self.assertNotIn(name, folder)
+            made.append(name)
+            folder = folder.difference(displaced) | {name}
+            self.assertEqual(folder, mine.union(made[-3:]))
