@@ -219,8 +219,7 @@ class Database:
 
     def stream(self, sql: str, values: Sequence[object] = ()) -> Iterator[Any]:
         try:
-            for found in self.db.execute(sql, values):  # noqa: UP028 (it would close the cursor of a closed database)
-                yield found
+            yield from chain(self.db.execute(sql, values))  # a bare cursor would be closed, maybe after its database
         except self.ERRORS as error:
             raise self.explain(error) from error
 
@@ -231,12 +230,17 @@ class Database:
         return {text_of(name).lower() for _, name, *_ in self.query(f"PRAGMA table_info({table})")}
 
 
+def values_for(rows: int, columns: int) -> str:
+    """Many rows to a statement is a quarter faster. Older SQLite takes 999 values at most."""
+    return "VALUES " + ", ".join([f"({', '.join('?' * columns)})"] * rows)
+
+
 def text_of(cell: object) -> str:
     """Any cell as text that every database can hold. Cells that differ stay different."""
     if cell is None:
         return ""
-    text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
-    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    raw = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
+    text = raw.decode(errors="backslashreplace").replace("\0", "\\x00")
     return text if len(text) <= 1024 else f"{text[:200]}...{digest(text):x}"
 
 
@@ -511,8 +515,8 @@ def time_of(cell: object) -> float | None:
 
 def usage_in(cells: Sequence[Any]) -> Usage | None:
     """The eight counter cells as numbers, or None if a count is impossible."""
-    *counts, estimated, actual = cells
-    if set(map(type, counts)) != {int}:
+    counts, estimated, actual = cells[:6], cells[6], cells[7]
+    if not {int}.issuperset(map(type, counts)):
         counts = [0 if count is None else count for count in counts]
         if not all(isinstance(count, (int, float)) and count % 1 == 0 for count in counts):
             return None
@@ -682,9 +686,9 @@ class HermesFile(Database):
         # Text comes back as bytes, since it may not be UTF-8, so each id is looked up in both forms.
         listed = ", ".join(["?"] * len(ids) + ["CAST(? AS TEXT)"] * len(ids))
 
-        def select(table: str, column: str, cells: str, more: str = "") -> list[Any]:
+        def select(cells: str, table: str, column: str, rest: str = "") -> list[Any]:
             where = f"{column} IN ({listed})" + (f" OR {column} IS NULL" if None in ids else "")
-            return self.query(f"SELECT {column}, {cells} FROM {table} WHERE ({where}) {more}", [*ids, *ids])
+            return self.query(f"SELECT {cells} FROM {table} WHERE ({where}) {rest}", [*ids, *ids])
 
         heads, requests, rows = [], [], []
         with self.reading():
@@ -692,21 +696,22 @@ class HermesFile(Database):
                 cells = self.cells("sessions", *ROUTE_COLUMNS[:4], "", *COUNTER_COLUMNS, "started_at", "ended_at")
                 checksum = "1" if self.usage_tables else f"1 + {self.checksum('sessions')}"
                 about = self.cells("sessions", "source", "parent_session_id")
-                heads = select("sessions", "id", f"{checksum}, {cells}, {about}")
+                # By rowid, the prompts are passed in the file's order, which is three times as fast from a disk.
+                rowids = ", ".join(str(rowid) for (rowid,) in select("rowid", "sessions", "id"))
+                heads = self.query(f"SELECT id, {checksum}, {cells}, {about} FROM sessions WHERE rowid IN ({rowids})")
             for table in self.usage_tables:
                 cells = self.cells(table, *ROUTE_COLUMNS, *COUNTER_COLUMNS, "first_seen", "last_seen")
-                rows.append(select(table, "session_id", f"{self.checksum(table)}, {cells}", "ORDER BY rowid"))
+                cells = f"session_id, {self.checksum(table)}, {cells}"
+                rows.append(select(cells, table, "session_id", "ORDER BY rowid"))
             if "session_admissions" in self.tables:
                 only_cron = "AND principal_id = 'cron-owner' AND request_id LIKE 'cron:%'"
-                requests = select("session_admissions", "target_session_id", "request_id", only_cron)
+                requests = select("target_session_id, request_id", "session_admissions", "target_session_id", only_cron)
         return self.assemble(heads, rows, dict(requests))
 
     def counter_in(self, cells: tuple[Any, ...]) -> Counter | None:
         """Takes the five route cells, the eight counter cells and the two times."""
         route_cells, usage, first, last = cells[:5], usage_in(cells[5:13]), time_of(cells[13]), time_of(cells[14])
-        if route_cells not in self.routes:
-            self.routes[route_cells] = route_in(route_cells)
-        key, route = self.routes[route_cells]
+        key, route = self.routes.get(route_cells) or self.routes.setdefault(route_cells, route_in(route_cells))
         return Counter(key, route, usage, first, last) if usage else None
 
     def assemble(self, heads: list[Any], tables: list[list[Any]], requests: dict[object, object]) -> list[Session]:
@@ -1306,16 +1311,13 @@ def share(amounts: Sequence[int], start: int, stop: int, count: int) -> list[int
     return [amount * stop // count - amount * start // count for amount in amounts]
 
 
-def by_quarter_hour(usage: Usage, calls: list[float]) -> Iterator[tuple[float, float, Sequence[int]]]:
+def by_quarter_hour(usage: Usage, calls: list[float]) -> list[tuple[float, float, Sequence[int]]]:
     """The first call, the last call and the usage of each entry."""
-    start = 0
     if calls[0] // QUARTER_HOUR == calls[-1] // QUARTER_HOUR:
-        yield calls[0], calls[-1], usage
-        return
-    for _, moments in groupby(int(moment // QUARTER_HOUR) for moment in calls):
-        stop = start + len(list(moments))
-        yield calls[start], calls[stop - 1], share(usage, start, stop, len(calls))
-        start = stop
+        return [(calls[0], calls[-1], usage)]
+    quarters = [moment // QUARTER_HOUR for moment in calls]
+    starts = [0, *(call for call in range(1, len(calls)) if quarters[call] != quarters[call - 1]), len(calls)]
+    return [(calls[a], calls[b - 1], share(usage, a, b, len(calls))) for a, b in zip(starts, starts[1:])]
 
 
 # ================================================================================================ Book: the ledger
@@ -1473,15 +1475,9 @@ class Ledger(Database):
         return self.db.in_transaction or (self.lock() and bool(self.value("PRAGMA data_version") == before))
 
     def insert(self, table: str, records: Sequence[Sequence[object]]) -> None:
-        if not records:
-            return
-        one, size = f"({', '.join('?' * len(records[0]))})", 50
-        whole = len(records) - len(records) % size
         try:
-            if whole:  # many rows to a statement is faster
-                groups = (tuple(chain(*group)) for group in batches(records[:whole], size))
-                self.db.executemany(f"REPLACE INTO {table} VALUES {', '.join([one] * size)}", groups)
-            self.db.executemany(f"REPLACE INTO {table} VALUES {one}", records[whole:])
+            for group in batches(records, 50):
+                self.db.execute(f"REPLACE INTO {table} {values_for(len(group), len(group[0]))}", tuple(chain(*group)))
         except sqlite3.Error as error:
             raise self.explain(error) from error
 
@@ -1779,12 +1775,12 @@ class Bookkeeper:
                 self.update(self.files[gone]._replace(profile=file.profile))
 
     def add_entries(self, change: Change, growth: Growth, route: Route, calls: list[float]) -> None:
-        if route not in self.route_ids:
-            self.route_ids[route] = len(self.route_ids) + 1
-            self.unsaved["routes"].append((self.route_ids[route], *route))
+        if not (route_id := self.route_ids.get(route)):
+            self.route_ids[route] = route_id = len(self.route_ids) + 1
+            self.unsaved["routes"].append((route_id, *route))
         content = abs(hash((change.number, growth.counter.key, growth.counter.usage, int(calls[-1])))) >> 1
         found_by = self.found_by or ("sync" if change.file.caught_up else "first read")
-        about = change.file.id, change.number, self.route_ids[route], content, found_by, int(growth.late_bill)
+        about = change.file.id, change.number, route_id, content, found_by, int(growth.late_bill)
         for first_at, last_at, usage in by_quarter_hour(growth.usage, calls):
             self.last_entry += 1
             self.unsaved["entries"].append((self.last_entry, *about, first_at, last_at, *usage))
@@ -2059,11 +2055,13 @@ DASHBOARD_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache
 DASHBOARD_COSTS = tuple(f"{part}_cost_usd" for part in ("input", "output", "cache_read", "cache_creation", "total"))
 LOCK_SECONDS = 0.1
 ROWS_PER_READ = 20_000
+LONG_DELIVERY = 20_000  # entries
 WAYS_OUT = """There are two ways out; add --dry-run to see what either would do.
   --adopt  keeps the dashboard as it is, and adds the usage that is newer than
            its newest Hermes row. Older calls that it lacks stay missing.
   --purge  removes its Hermes rows; the next sync rebuilds them from the ledger
            and Hermes. It refuses if that would lose what neither has any more."""
+PLANNED_COSTS = "input_nano, output_nano, cache_read_nano, cache_write_nano, flat_nano"
 SHOWN = "('delivered', 'unpriced')"  # the states of the plans that have rows
 
 
@@ -2285,16 +2283,16 @@ class Dashboard(Database):
         return changed
 
     def insert(self, rows: Iterable[Row], count: int) -> int:
-        """Many rows to a statement is a quarter faster. The last is filled up with repeats, which are ignored."""
-        fields = {**{name: name for name in Row._fields}, "request_model": "model", "pricing_model": "model"}
-        places = {name: Row._fields.index(field) for name, field in fields.items() if name in self.row_columns}
-        constants = {name: value for name, value in ROW_CONSTANTS.items() if name in self.row_columns}
-        size, one = min(count, 50), f"({', '.join(['?'] * len(places) + list(constants.values()))})"
-        sql = f"INSERT OR IGNORE INTO proxy_request_logs ({', '.join([*places, *constants])}) VALUES "
-        groups = batches(map(itemgetter(*places.values()), rows), size)
-        records = (tuple(chain(*group, *group[-1:] * (size - len(group)))) for group in groups)
+        """The last statement is filled up with repeats, which are ignored."""
+        cells = {name: f"column{place}" for place, name in enumerate(Row._fields, 1)}  # as VALUES names them
+        cells.update(ROW_CONSTANTS, request_model=cells["model"], pricing_model=cells["model"])
+        cells = {name: cell for name, cell in cells.items() if name in self.row_columns}
+        size = min(count, 50)
+        source = f"SELECT {', '.join(cells.values())} FROM ({values_for(size, len(Row._fields))})"
+        sql = f"INSERT OR IGNORE INTO proxy_request_logs ({', '.join(cells)}) {source}"
+        records = (tuple(chain(*group, *group[-1:] * (size - len(group)))) for group in batches(rows, size))
         with Progress("Writing rows to the dashboard", count) as progress:
-            return self.write(sql + ", ".join([one] * size), records, progress)
+            return self.write(sql, records, progress)
 
     def set_costs(self, rows: list[Row], days: dict[tuple[str, str], Usage]) -> None:
         names = (*DASHBOARD_COSTS, "cost_multiplier")
@@ -2334,6 +2332,14 @@ def counted_elsewhere(route: Route, proxy: tuple[set[str], str]) -> str:
     if proxy_port and port == proxy_port and (not route.remote if loopback else host in addresses):
         return "proxy"
     return "codex" if route.codex else ""
+
+
+def stripe_of(usage: Usage, stripes: int) -> int:
+    """CC Switch has an index by input tokens, and each write would touch most of its pages.
+
+    A long delivery therefore goes in several turns, each with the rows of some stripes of that index.
+    """
+    return usage.input_tokens // (usage.calls or 1) // 256 % stripes
 
 
 def plan_of(entry: Entry, usage: Usage, price: Price, rows: int, turn: int, status_code: int) -> tuple[object, ...]:
@@ -2397,7 +2403,7 @@ class Planner:
         ])
 
     def add_to_totals(self, where: str) -> None:
-        cost = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
+        cost = PLANNED_COSTS.replace(",", " +")
         self.ledger.query(
             f"REPLACE INTO totals SELECT route, state, {sums('', ['row_count', 'planned_nano'])}, {sums()}"
             f" FROM (SELECT * FROM totals UNION ALL SELECT route, state, {sums('', ['row_count', cost])},"
@@ -2473,6 +2479,7 @@ class Planner:
         self.routes = ledger.routes()  # a view may have booked while we did not hold the lock
         turn, status_code = ledger.setting("turn", 0) + 1, ledger.setting("status_code", 200)
         per_call, why = ledger.setting("rows", "call") == "call", self.withholder()
+        turns = 4 if last - after > LONG_DELIVERY else 1
         found = ledger.stream(
             f"SELECT state, {self.ENTRY} FROM entries LEFT JOIN plans ON entry = id"
             " WHERE id > ? AND (state IS NULL OR state = 'cleared') ORDER BY id",
@@ -2491,25 +2498,25 @@ class Planner:
                         going.append(entry)
                 if going:
                     rows = going[0].usage.calls if per_call else max(min(1, entry.usage.calls) for entry in going)
-                    yield from self.plans(going, rows, turn, status_code)
+                    yield from self.plans(going, rows, turn + stripe_of(going[-1].usage, turns), status_code)
 
         for batch in batches(records(), 2000):
             ledger.insert("plans", batch)
-        ledger.remember(planned_through=last, turn=turn)
-        new = f"entry > {after} AND turn = {turn}"
+        ledger.remember(planned_through=last, turn=turn + turns - 1)
+        new = f"entry > {after} AND turn >= {turn}"
         self.add_to_totals(new)
         return new
 
     def plans(self, entries: list[Entry], rows: int, turn: int, status_code: int) -> list[tuple[object, ...]]:
         """For entries that go out together. The last one carries their rows."""
-        last = entries[-1]
+        *earlier, last = entries
         usage, price = last.usage, self.pricer.price(self.routes[last.route], last.usage, last.first_at, last.late_bill)
-        for entry in entries[:-1]:
+        for entry in earlier:
             more = self.pricer.price(self.routes[entry.route], entry.usage, entry.first_at, entry.late_bill)
             usage = usage.plus(entry.usage)
             price = Price(price.source, tuple(map(add, price.parts, more.parts)), price.flat + more.flat)
         plan = plan_of(last, usage, price, rows, turn, status_code)
-        return [*[rowless_plan(entry, plan[2], last.id, turn) for entry in entries[:-1]], plan]
+        return [rowless_plan(entry, plan[2], last.id, turn) for entry in earlier] + [plan]
 
     def reprice(self, since: float) -> str:
         """Gives the plans that have rows today's prices. Returns the SQL condition that picks them."""
@@ -2533,24 +2540,25 @@ class Planner:
         return recent
 
     def rows(self, where: str) -> Iterator[Row]:
-        """The rows of the plans that meet an SQL condition, in the order they were planned."""
+        """The rows of the plans that meet an SQL condition, in the order of their delivery."""
         found = self.ledger.stream(
-            "SELECT growth, model, name, first_at, last_at, plans.* FROM plans JOIN entries ON entries.id = entry"
-            " JOIN routes ON routes.id = route JOIN sessions ON sessions.id = session"
-            f" WHERE row_count > 0 AND {where} ORDER BY turn, entry"
+            "SELECT growth, model, name, CAST(first_at AS INTEGER), CAST(last_at AS INTEGER), entry,"
+            f" state = 'unpriced', status_code, row_count, plans.{', plans.'.join(Usage._fields[1:5])}, {PLANNED_COSTS}"
+            " FROM plans JOIN entries ON entries.id = entry JOIN routes ON routes.id = route"
+            " JOIN sessions ON sessions.id = session"
+            f" WHERE row_count > 0 AND {where} ORDER BY turn, first_at, entry"
         )
-        for growth, model, session, first_at, last_at, entry, _, state, _, status_code, count, *amounts in found:
-            tokens, parts, flat = amounts[:4], amounts[4:8], amounts[8]
-            stem, last, span = f"{ID_PREFIX}{entry:010}:{growth:016x}:", int(last_at), int(last_at) - int(first_at)
+        for growth, model, session, first, last, entry, unpriced, status_code, count, *amounts in found:
+            stem, tokens, parts = f"{ID_PREFIX}{entry:010}:{growth:016x}:", amounts[:4], amounts[4:8]
             if any(parts):
                 totals = map(sum, zip(*(evenly(amount, count) for amount in amounts[4:])))
                 costs = list(zip(*(evenly(part, count, dollars) for part in parts), map(dollars, totals)))
             else:
-                costs = evenly(flat, count, lambda nano: ("0", "0", "0", "0", dollars(nano)))
+                costs = evenly(amounts[8], count, lambda nano: ("0", "0", "0", "0", dollars(nano)))
             shares = zip(*[evenly(amount, count) for amount in tokens]) if count > 1 else [tokens]
-            for call, its_tokens, cost in zip(range(1, count + 1), shares, costs):
-                at = last - span * (count - call) // (count - 1) if span and count > 1 else last
-                multiplier = "0" if cost[4] == "0" and state != "unpriced" else "1.0"
+            for call, (its_tokens, cost) in enumerate(zip(shares, costs), 1):
+                at = last - (last - first) * (count - call) // (count - 1) if call < count else last
+                multiplier = "0" if cost[4] == "0" and not unpriced else "1.0"
                 yield Row._make((f"{stem}{call}", model, session, at, status_code, *its_tokens, *cost, multiplier))
 
     def missing(self) -> list[Row]:
@@ -2612,7 +2620,9 @@ def lost_rows(absent: list[Row], days: dict[tuple[str, str], Usage], need: Usage
             for row in run_adding_up(rows, usage_of(rows).minus(days.get(key, NOTHING))) or ()
         }
         # Days do not match after a change of time zone, or where inherited rows are in the same sums.
-        yield late.union(run_adding_up([row for row in absent if row not in late], need.minus(usage_of(late))) or ())
+        early = [row for row in absent if row not in late]
+        for order in (early, sorted(early, key=attrgetter("created_at"))):  # for a restore, and for lost rollups
+            yield late.union(run_adding_up(order, need.minus(usage_of(late))) or ())
         yield set(run_adding_up(absent, need) or ())
 
     for guess in guesses():

@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from world import COUNTERS, ROUTE, Dashboard, MachineTest, marks, noon, used
+from world import COUNTERS, OURS, ROUTE, Dashboard, MachineTest, marks, noon, used
 
 import hermes_usage_sync
 
@@ -113,6 +113,23 @@ class Faults(MachineTest):
         m.dashboard.rollup()
         h.call("new", 2)
         m.sync()
+
+    def test_a_long_delivery_goes_in_turns_and_is_finished_wherever_it_was_cut(self):
+        m, h = self.m, self.m.hermes()
+        for number in range(8):
+            h.call(f"s{number}", 2, at=noon(50 - number // 4) + number, tokens=(256 * number + 9, 999, 0, 0))
+        with mock.patch("hermes_usage_sync.LONG_DELIVERY", 5):
+            m.call()
+        m.agrees()
+        rows = m.dashboard.sql(f"SELECT rowid, session_id FROM proxy_request_logs WHERE {OURS} ORDER BY rowid")
+        self.assertEqual([name for _, name in rows[::2]], ["s0", "s4", "s1", "s5", "s2", "s6", "s3", "s7"])
+        whole = m.dashboard.backup()
+        for rowid, _ in rows:
+            m.dashboard.restore(whole)
+            m.dashboard.sql("DELETE FROM proxy_request_logs WHERE rowid >= ?", rowid)
+            m.dashboard.rollup()
+            m.call()
+            m.agrees()
 
     def test_lost_rows_and_rollups_are_refilled(self):
         m = self.m

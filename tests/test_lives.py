@@ -308,7 +308,8 @@ def live(seed):
     home = tempfile.mkdtemp()
     life = Life(seed, home)
     try:
-        life.live()
+        with mock.patch.object(hermes_usage_sync, "LONG_DELIVERY", 0 if seed % 3 == 2 else 10**6):
+            life.live()
     except AssertionError as error:
         raise AssertionError("\n".join([f"seed {seed}:", *life.log, str(error)])) from error
     finally:

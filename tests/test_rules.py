@@ -248,6 +248,7 @@ class LostRows(unittest.TestCase):
         elsewhere = {(row(2, 0).day_and_model): sums([a, b, c])}  # rolled up in another time zone
         self.assertEqual(sync.lost_rows(rows, elsewhere, sums([d, e])), [d, e])
         self.assertEqual(sync.lost_rows(rows, elsewhere, sums([a, e])), [a, e])
+        self.assertEqual(sync.lost_rows([a, c, b, d, e], elsewhere, sums([a, b, e])), [a, b, e])  # not in time's order
         self.assertIsNone(sync.lost_rows(rows, elsewhere, Usage(2, 19)))
         self.assertIsNone(sync.lost_rows(rows, {}, Usage(9, 31)))
 
