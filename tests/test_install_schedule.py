@@ -314,6 +314,14 @@ class TaskScheduler(InstallerTest):
         self.install("schedule", "--via", "hermes")
         self.assertEqual(self.schtasks.tasks, {"backup": "<Task>mine</Task>"})
 
+    def test_the_arguments_of_version_1s_task_are_named_before_they_go(self):
+        arguments = r'"C:\a b\scheduled_sync.py" --log x.log -- --state-db &quot;D:\R&amp;D\s.db&quot;'
+        self.schtasks.tasks["hermes-usage-sync"] = f"<Task><Exec><Arguments>{arguments}</Arguments></Exec></Task>"
+        kept = r'again with -- --state-db "D:\R&D\s.db"'
+        self.assertIn(kept, self.install("schedule", "--via", "schtasks", "--dry-run"))
+        self.assertIn(kept, self.install("schedule", "--via", "schtasks"))
+        self.assertNotIn("To keep them", self.install("schedule", "--via", "schtasks"))
+
     def test_a_python_that_would_open_a_window_is_refused(self):
         with mock.patch.object(sys, "_base_executable", str(self.elsewhere.home / "bare" / "python.exe")):
             self.assertIn("open a window", self.install("schedule", "--via", "schtasks", code=30))

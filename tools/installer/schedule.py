@@ -33,7 +33,7 @@ from .job import Job
 from .launchd import Launchd
 from .record import Record, encode_record, read_record, record_path
 from .scheduler import Found, Scheduler
-from .schtasks import TaskScheduler
+from .schtasks import TaskScheduler, sync_arguments_of_task
 from .system import NoProgram, report, tell, tentative_file, write_file
 from .systemd import Systemd, manager_answers
 
@@ -117,9 +117,10 @@ def typed(words: list[str]) -> str:
 
 
 def dropped_arguments(previous: Record | None, job: Job) -> list[str]:
-    if not previous or "--" not in previous.command or "--" in job.arguments:
+    command = previous.command if previous else []
+    arguments = typed(command[command.index("--") :]) if "--" in command else sync_arguments_of_task()
+    if not arguments or "--" in job.arguments:
         return []
-    arguments = typed(previous.command[previous.command.index("--") :])
     return [f"The earlier schedule had arguments for the sync. To keep them, run this again with\n  {arguments}"]
 
 
@@ -130,9 +131,10 @@ def interval(every: int) -> str:
 def install(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
     definitions = scheduler.definitions(job)
     previous = read_record()
-    others = survey(previous, but=scheduler)
+    others, dropped = survey(previous, but=scheduler), dropped_arguments(previous, job)
     if dry_run:
         tell(f"Would schedule the sync {interval(job.every)} via {scheduler.name}. Nothing was changed.")
+        report("Note", dropped)
         remove_all(others, dry_run)
         for definition in definitions:
             for line in ("", f"--- {definition.where}", *definition.text.splitlines()):
@@ -147,7 +149,7 @@ def install(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
         scheduler.install(job)
     tell(f"Scheduled the sync {interval(job.every)} via {scheduler.name}:\n  {definitions[-1].where}")
     tell(scheduler.when_it_runs())
-    report("Note", [*dropped_arguments(previous, job), *obstacles(job.sync_options)])
+    report("Note", [*dropped, *obstacles(job.sync_options)])
     problems = remove_all(others, dry_run)
     report("Problem", [f"An earlier schedule may still run. {problem}" for problem in problems])
     return EXIT_ATTENTION if problems else 0

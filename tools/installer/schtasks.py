@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 import re
 import subprocess
@@ -16,7 +17,7 @@ from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder
 
 from .job import DESCRIPTION, NAME, Job
 from .scheduler import Definition, Found, Scheduler
-from .system import delete_file, must_run, run, write_file
+from .system import PROGRAM_ENCODING, delete_file, must_run, run, write_file
 
 NAMESPACE = "http://schemas.microsoft.com/windows/2004/02/mit/task"
 WHERE = f"the task {NAME}"
@@ -58,15 +59,28 @@ class TaskScheduler(Scheduler):
             delete_file(path)
 
     def find(self) -> list[Found]:
-        # Everything but the XML is in the user's language.
-        result = run(["schtasks", "/query", "/tn", NAME, "/xml"])
-        return [Found(WHERE, active=b"<Enabled>false<" not in result.stdout)] if b"<Task" in result.stdout else []
+        definition = registered_task()
+        return [Found(WHERE, active="<Enabled>false<" not in definition)] if "<Task" in definition else []
 
     def remove(self) -> None:
         must_run(["schtasks", "/delete", "/tn", NAME, "/f"], REMEDY)
 
     def when_it_runs(self) -> str:
         return "It runs while you are signed in, on battery too."
+
+
+def registered_task() -> str:
+    """Its XML, or a complaint in the user's language."""
+    return run(["schtasks", "/query", "/tn", NAME, "/xml"]).stdout.decode(PROGRAM_ENCODING, "replace")
+
+
+def sync_arguments_of_task() -> str:
+    """What a task that we have no record of, such as version 1.0's, passes to the sync: `--` and all after it."""
+    try:
+        found = re.search(r"<Arguments>[^<]*?\s(--\s[^<]+)<", registered_task())
+    except Failure:  # no Task Scheduler here, or one that the survey will complain of
+        return ""
+    return html.unescape(found[1]) if found else ""
 
 
 def windowless_python() -> str:
