@@ -2061,8 +2061,8 @@ WAYS_OUT = """There are two ways out; add --dry-run to see what either would do.
            its newest Hermes row. Older calls that it lacks stay missing.
   --purge  removes its Hermes rows; the next sync rebuilds them from the ledger
            and Hermes. It refuses if that would lose what neither has any more."""
-PLANNED_COSTS = "input_nano, output_nano, cache_read_nano, cache_write_nano, flat_nano"
-SHOWN = "('delivered', 'unpriced')"  # the states of the plans that have rows
+PLANNED_COST = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
+SHOWN = ("delivered", "unpriced")  # the states of the plans that have rows; it reads the same in SQL
 
 
 class Entry(NamedTuple):
@@ -2403,10 +2403,9 @@ class Planner:
         ])
 
     def add_to_totals(self, where: str) -> None:
-        cost = PLANNED_COSTS.replace(",", " +")
         self.ledger.query(
             f"REPLACE INTO totals SELECT route, state, {sums('', ['row_count', 'planned_nano'])}, {sums()}"
-            f" FROM (SELECT * FROM totals UNION ALL SELECT route, state, {sums('', ['row_count', cost])},"
+            f" FROM (SELECT * FROM totals UNION ALL SELECT route, state, {sums('', ['row_count', PLANNED_COST])},"
             f" {sums('entries.')} FROM plans JOIN entries ON id = entry WHERE {where} GROUP BY 1, 2) GROUP BY 1, 2"
         )
 
@@ -2423,7 +2422,7 @@ class Planner:
 
     def inherit(self, until: int) -> None:
         """Takes the dashboard as it stands for everything booked so far whose first call is before `until`."""
-        self.release("delivered", "unpriced")
+        self.release(*SHOWN)
         self.ledger.query("DELETE FROM inherited")
         self.ledger.insert("inherited", [[max(-(2**62), min(2**62, n)) for n in self.dashboard.usage()]])
         self.ledger.remember(adopted_until=until, adopted_entry=self.ledger.last_id("entries"), begun=1)
@@ -2431,7 +2430,7 @@ class Planner:
 
     def clear(self) -> None:
         """After a purge, nothing is on the dashboard."""
-        self.release("delivered", "unpriced", "excluded", "inherited")
+        self.release(*SHOWN, "excluded", "inherited")
         self.ledger.query("DELETE FROM inherited")
         self.ledger.remember(adopted_until=None)
 
@@ -2542,13 +2541,12 @@ class Planner:
     def rows(self, where: str) -> Iterator[Row]:
         """The rows of the plans that meet an SQL condition, in the order of their delivery."""
         found = self.ledger.stream(
-            "SELECT growth, model, name, CAST(first_at AS INTEGER), CAST(last_at AS INTEGER), entry,"
-            f" state = 'unpriced', status_code, row_count, plans.{', plans.'.join(Usage._fields[1:5])}, {PLANNED_COSTS}"
+            "SELECT growth, model, name, CAST(first_at AS INTEGER), CAST(last_at AS INTEGER), plans.*"
             " FROM plans JOIN entries ON entries.id = entry JOIN routes ON routes.id = route"
             " JOIN sessions ON sessions.id = session"
             f" WHERE row_count > 0 AND {where} ORDER BY turn, first_at, entry"
         )
-        for growth, model, session, first, last, entry, unpriced, status_code, count, *amounts in found:
+        for growth, model, session, first, last, entry, _, state, _, status_code, count, *amounts in found:
             stem, tokens, parts = f"{ID_PREFIX}{entry:010}:{growth:016x}:", amounts[:4], amounts[4:8]
             if any(parts):
                 totals = map(sum, zip(*(evenly(amount, count) for amount in amounts[4:])))
@@ -2558,7 +2556,7 @@ class Planner:
             shares = zip(*[evenly(amount, count) for amount in tokens]) if count > 1 else [tokens]
             for call, (its_tokens, cost) in enumerate(zip(shares, costs), 1):
                 at = last - (last - first) * (count - call) // (count - 1) if call < count else last
-                multiplier = "0" if cost[4] == "0" and not unpriced else "1.0"
+                multiplier = "0" if cost[4] == "0" and state != "unpriced" else "1.0"
                 yield Row._make((f"{stem}{call}", model, session, at, status_code, *its_tokens, *cost, multiplier))
 
     def missing(self) -> list[Row]:
@@ -2641,10 +2639,14 @@ class Outcome(NamedTuple):
     code: int = 0
 
 
+def places_to_show(nano: int) -> int:
+    """A small cost is never rounded to 0."""
+    return max(4, 10 - len(str(nano)))
+
+
 def money(nano: int) -> str:
-    """A small cost is never rounded to $0.00."""
-    places = 2 if not nano or abs(nano) >= DOLLAR else max(4, 11 - len(str(abs(nano))))
-    return f"{'-' if nano < 0 else ''}${abs(nano) / DOLLAR:,.{min(places, 9)}f}"
+    places = places_to_show(abs(nano)) if 0 < abs(nano) < DOLLAR else 2
+    return f"{'-' if nano < 0 else ''}${abs(nano) / DOLLAR:,.{places}f}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -3029,7 +3031,7 @@ def report(options: Options) -> Outcome:
         left_out, rows = run.keeper.problems(), run.keeper.counters()
         hermes, copies, sessions = run.ledger.held()
     booked, problems = total_of(list(states.values())), [*map(str, run.keeper.failures), *wrong]
-    delivered, planned = (by.get("delivered", NOTHING).plus(by.get("unpriced", NOTHING)) for by in (before, states))
+    delivered, planned = (total_of([by.get(state, NOTHING) for state in SHOWN]) for by in (before, states))
     steps = {
         "copies": NOTHING.minus(copies),
         "pruned": booked.minus(hermes.minus(copies)),
@@ -3081,21 +3083,26 @@ def failed(failure: Failure, done: Outcome | None = None) -> Outcome:
     return Outcome({**document, "error": str(failure), "code": failure.code}, lines, [failure], failure.code)
 
 
+def failure_of(error: BaseException) -> Failure:
+    """Nothing may end as a traceback: an unattended run has to log it."""
+    if isinstance(error, OSError):
+        remedy = "Check the path, its permissions and the disk's free space."
+        return Failure(EXIT_WRITE, f"{error.filename or 'A file'}: {error.strerror}. {remedy}")
+    if isinstance(error, KeyboardInterrupt):
+        return Failure(EXIT_INTERRUPTED, "Interrupted. Nothing is lost: run it again to finish.")
+    if isinstance(error, Failure):
+        return error
+    remedy = "If the ledger was edited, move it away and run `hermes-usage-sync --adopt`; otherwise please report this."
+    return Failure(EXIT_ATTENTION, f"Unexpected {type(error).__name__}: {error}. {remedy}")
+
+
 def perform(options: Options) -> Outcome:
     """Runs a mode. Whatever goes wrong is in the outcome."""
     gc.set_threshold(100_000)  # a backfill makes millions of tuples and no cycles
     try:
         outcome = MODES[options.mode](options)
-    except Failure as failure:
-        return failed(failure)
-    except OSError as error:
-        remedy = "Check the path, its permissions and the disk's free space."
-        return failed(Failure(EXIT_WRITE, f"{error.filename or 'A file'}: {error.strerror}. {remedy}"))
-    except KeyboardInterrupt:
-        return failed(Failure(EXIT_INTERRUPTED, "Interrupted. Nothing is lost: run it again to finish."))
-    except Exception as error:  # an unattended run has to log it
-        remedy = "If the ledger was edited or damaged, move it away and run --adopt; otherwise please report this."
-        return failed(Failure(EXIT_ATTENTION, f"Unexpected {type(error).__name__}: {error}. {remedy}"))
+    except (Exception, KeyboardInterrupt) as error:
+        return failed(failure_of(error))
     return failed(combined(outcome.failures), outcome) if outcome.failures else outcome
 
 

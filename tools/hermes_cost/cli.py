@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -9,8 +10,8 @@ from .books import Books
 from .money import Currency
 from .report import Report
 from .request import FLAGS, VIEWS, Request, parse
-from .script import EXIT_INTERRUPTED, Failure, __version__, combined, prepare_console, say, wrapped, write_output
-from .views import failure_of, report_of
+from .script import Failure, __version__, combined, failure_of, prepare_console, say, wrapped, write_output
+from .views import report_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,10 +106,8 @@ def run(arguments: Sequence[str]) -> int:
         return show(request)
     except BrokenPipeError:
         raise
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:  # a traceback's exit code, 1, would read as "over budget"
         failure = failure_of(error)
-    except KeyboardInterrupt:
-        failure = Failure(EXIT_INTERRUPTED, "Interrupted. Nothing is lost.")
     if "--json" in arguments:
         from .export import as_json
 
@@ -120,6 +119,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_console()
+    gc.set_threshold(100_000)  # a long table is many objects and no cycles
     code = 0
     try:
         code = run(sys.argv[1:] if argv is None else argv)

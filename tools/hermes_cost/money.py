@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .script import DOLLAR, NamedTuple
+from .script import DOLLAR, NamedTuple, places_to_show
 from .spend import ESTIMATED, INCLUDED, UNPRICED, Spend
 
 TYPE_CHECKING = False
@@ -15,7 +15,7 @@ def places_for(amounts: Sequence[int], size: int) -> int:
     smallest = min(filter(None, amounts), default=0)
     if not smallest or (size >= DOLLAR and smallest >= DOLLAR // 100):
         return 2
-    return max(4, 10 - len(str(smallest)))
+    return places_to_show(smallest)
 
 
 def rounded_together(amounts: Sequence[int], unit: int) -> list[int]:

@@ -6,6 +6,7 @@ import time
 
 from .script import (
     EXIT_NO_DASHBOARD,
+    QUARTER_HOUR,
     Dashboard,
     Failure,
     Ledger,
@@ -24,7 +25,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterator, Sequence
 
-QUARTER_HOUR = 900
 RATES = "CREATE TABLE IF NOT EXISTS cost_rates (model TEXT PRIMARY KEY, input, output, cache_read, cache_write)"
 ENTRY = ", ".join(f"entries.{name}" for name in ("session", "file", "route", "first_at", "last_at", "late_bill"))
 ENTRY += "".join(f", entries.{name}" for name in Usage._fields)

@@ -18,10 +18,10 @@ from .notes import footnotes, headline, nothing, token_note
 from .overview import recent_rows
 from .report import CALLS, COST, Report, Section, Table
 from .request import CHAT_FLAGS, VIEWS, Request, mistake, parse, unknown
-from .script import HermesFile, Profile, counted, profile_at, real_path, text_of
+from .script import HermesFile, Profile, counted, failure_of, profile_at, real_path, text_of
 from .sessions import session_report, sessions_named
 from .spend import Spend, Window
-from .views import failure_of, report_of
+from .views import report_of
 
 CHAT_ROWS, MOST_CHAT_ROWS = 8, 100
 LOG_FLAGS = {name: CHAT_FLAGS[name] for name in ("--limit", "--currency", "--rate")}

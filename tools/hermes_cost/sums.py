@@ -15,7 +15,7 @@ from operator import add
 from .lineage import SCHEMA as LINKS_SCHEMA
 from .lineage import Lineage, Link
 from .pricing import Pricing
-from .script import NOTHING, Ledger, Usage, __version__, digest
+from .script import NOTHING, PLANNED_COST, SHOWN, Ledger, Usage, __version__, digest
 from .spend import label_of
 
 TYPE_CHECKING = False
@@ -33,8 +33,6 @@ TABLES = {
 }
 # SQLite uses only that part of a key whose types match those of the columns that it is compared with.
 TYPES = {"started_at": "REAL", **dict.fromkeys(("day", "source", "label", "job", "reason"), "TEXT")}
-SHOWN = ("delivered", "unpriced")
-PLANNED_COST = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
 
 
 def count_in(amounts: Amounts, key: tuple[Any, ...], more: Sequence[int]) -> None:
