@@ -978,6 +978,7 @@ def fetch_exports(options: Options) -> Iterator[ExportedFile | Failure]:
 # ===================================================================================================== Book: rules
 
 SLACK = 0.2  # Hermes stamps a call's message within this many seconds of its counter
+RECOVERED = "recovered"  # the source of a session that Hermes has lost and made up again
 DEAREST_TOKEN = 1000 * DOLLAR // 10**6
 
 
@@ -1054,6 +1055,7 @@ class Reading(NamedTuple):
     rest: Usage  # what the total holds beyond the main-loop counters
     seeds: set[int]  # the keys of the counters that Hermes' migration copied from `sessions`
     damaged: bool  # some of its rows are left out
+    recovered: bool  # its total has lost what was spent before
 
     @property
     def parts(self) -> list[Usage]:
@@ -1066,17 +1068,21 @@ def is_believable(usage: Usage) -> bool:
     return usage.cost_nano < sum(usage.tokens) * DEAREST_TOKEN
 
 
-def sort_out(session: Session, started_at: float | None) -> Reading:
-    """`started_at` is the ledger's: a recovered session has an invented one."""
+def sort_out(session: Session, true_start: float | None) -> Reading:
+    """`hermes sessions recover` invents a start and sets the total back to 0. The ledger may have the true start."""
     main_loop = [counter for counter in session.counters if not counter.route.task]
-    seeds = {c.key for c in main_loop if c.first_seen and c.first_seen in (started_at, session.started_at)}
-    own = session.own.usage if session.own else NOTHING
+    own, recovered = session.own.usage if session.own else NOTHING, session.source == RECOVERED
+    starts = [true_start, session.started_at]
+    if recovered and not true_start:  # a second seed still shows it, by being dated before the first counter
+        starts += [c.first_seen for c in main_loop[1:] if (c.first_seen or 0) <= (main_loop[0].first_seen or 0)]
+    seeds = {counter.key for counter in main_loop if counter.first_seen and counter.first_seen in starts}
     counted = total_of([counter.usage for counter in main_loop])
     if seeds and len(main_loop) > 1:
-        # A second migration seeds the same usage again under another key.
+        # A second migration seeds the same usage again under another key: at most what the earlier counters hold.
         for index, counter in reversed(list(enumerate(main_loop))):
-            if counter.key in seeds and not own.falls_short_of(counter.usage):
+            if counter.key in seeds and (recovered or not own.falls_short_of(counter.usage)):
                 excess = counter.usage.lower(counted.beyond(own))
+                excess = excess.lower(total_of([c.usage for c in main_loop[:index]])) if recovered else excess
                 main_loop[index], counted = counter._replace(usage=counter.usage.minus(excess)), counted.minus(excess)
     rest = own.beyond(counted)
     rest = rest if any(rest.counts) else NOTHING
@@ -1084,7 +1090,7 @@ def sort_out(session: Session, started_at: float | None) -> Reading:
     route = session.own.route if session.own else Route("unknown", "", "", "", False)
     total = Counter(TOTAL_KEY, route, counted.plus(rest) if rest is not NOTHING else counted, None, last_seen)
     auxiliary = [counter for counter in session.counters if counter.route.task]
-    return Reading(main_loop, auxiliary, total, rest, seeds, bool(session.problem))
+    return Reading(main_loop, auxiliary, total, rest, seeds, bool(session.problem), recovered)
 
 
 def is_snapshot_of(snapshot: Snapshot, counter: Counter) -> bool:
@@ -1109,9 +1115,10 @@ def same_session(
         booked = {(snapshot.key, snapshot.first_seen) for snapshot in snapshots if snapshot.first_seen}
         if dated & booked:
             return 4
-        if session.started_at and session.started_at in (known.started_at, known.recovered_at):
-            return 3
-        for total in () if dated and booked else snapshots:
+        starts = {known.started_at, known.recovered_at, *(first_seen for _, first_seen in booked)} - {None}
+        if session.started_at in starts or any(first_seen == known.started_at for _, first_seen in dated):
+            return 3  # a seed keeps the start that its session had
+        for total in () if dated and booked and session.source != RECOVERED else snapshots:
             # Where there were rows, its time is a counter's. Otherwise it is the message's own.
             last_call, slack = total.last_seen, SLACK if booked and total.file == file else 0
             if total.key == TOTAL_KEY and last_call and any(abs(t - last_call) <= slack for t in times(last_call - 1)):
@@ -1172,7 +1179,7 @@ def was_undone(total: Counter, snapshots: list[Snapshot], file: int, times: Time
     return sum(moment > booked_until for moment in since) < total.usage.calls - previous.usage.calls <= len(since)
 
 
-def within_total(growths: list[Growth], total: Growth, rest: Usage, sure: set[int]) -> list[Growth]:
+def within_total(growths: list[Growth], total: Growth, reading: Reading, sure: set[int]) -> list[Growth]:
     """Main-loop growth never exceeds the total's, so usage that only moves between Hermes' tables is not growth.
 
     What the counters leave goes to the session's own route. The counters in `sure` have grown whatever the total says.
@@ -1184,7 +1191,8 @@ def within_total(growths: list[Growth], total: Growth, rest: Usage, sure: set[in
         kept.append(growth)
         left = left.beyond(growth.usage)
     # A seed's own growth can be hidden by a copy's, since its last_seen need not move.
-    room = total_of([rest, *(growth.counter.usage.beyond(growth.usage) for growth in kept if growth.loose)])
+    hidden = [g.counter.usage.beyond(g.usage) for g in kept if g.loose and not reading.recovered]
+    room = total_of([reading.rest, *hidden])
     if any(room.counts):
         kept.append(total._replace(counter=total.counter._replace(usage=room), usage=left.lower(room), loose=True))
     return kept
@@ -1194,13 +1202,15 @@ def surely_grown(reading: Reading, snapshots: list[Snapshot], file: int) -> set[
     """When one counter falls, the total hides the growth of the others. Their times still show it."""
     now = {counter.key: counter.usage for counter in (reading.total, *reading.main_loop, *reading.auxiliary)}
     held = {snapshot.key: snapshot for snapshot in snapshots if snapshot.file == file and snapshot.live}
-    if not reading.damaged and not any(now.get(key, NOTHING).falls_short_of(s.usage) for key, s in held.items()):
+    fallen = any(now.get(key, NOTHING).falls_short_of(snapshot.usage) for key, snapshot in held.items())
+    if not (fallen or reading.damaged or reading.recovered):
         return set()
-    booked_until = latest(snapshot for snapshot in snapshots if snapshot.key == TOTAL_KEY) or LATEST
+    totals = [snapshot for snapshot in snapshots if snapshot.key == TOTAL_KEY]
+    booked_until = latest(total for total in totals if total.file == file) or latest(totals) or LATEST
     return {
         counter.key
         for counter in reading.main_loop
-        if counter.key not in reading.seeds
+        if (counter.key not in reading.seeds or (reading.recovered and counter.key in held))
         and ((counter.last_seen if counter.key in held else counter.first_seen) or 0) > booked_until
     }
 
@@ -1227,7 +1237,7 @@ def session_growth(reading: Reading, snapshots: list[Snapshot], file: File, repe
             growth = growth._replace(after=total.after)  # the messages in between are other routes'
         growths.append(growth)
     if snapshots or reading.rest is not NOTHING:
-        growths = within_total(growths, total, reading.rest, surely_grown(reading, snapshots, file.id))
+        growths = within_total(growths, total, reading, surely_grown(reading, snapshots, file.id))
         growths = pooled([growth for growth in growths if growth.usage != NOTHING])
     for counter in reading.auxiliary:
         growth = growth_of(counter, snapshots, file, repeated)
@@ -1714,13 +1724,14 @@ class Bookkeeper:
         others = {self.files[holder]: theirs for holder, theirs in known.holders.items() if holder != file.id}
         if file.host and any(not other.host and other.path == file.path for other in others):
             return known.id  # an export of this very machine
-        change = Change(source, file, session, known.id, sort_out(session, known.started_at))
+        reading = sort_out(session, None if known.source == RECOVERED else known.started_at)
+        change = Change(source, file, session, known.id, reading)
         if others and not file.host and mark not in others.values():
             self.shared.setdefault(known.id, {})[file.id] = change
             mark = 0  # not booked yet
         else:
             self.book_growth(change, self.ledger.snapshots(known.id) if before else [])
-        parts = [part if is_believable(part) else Usage(*part.counts) for part in change.reading.parts]
+        parts = [part if is_believable(part) else Usage(*part.counts) for part in reading.parts]
         held = known.id, file.id, mark, session.checksum, len(parts), session.problem, *total_of(parts)
         self.unsaved["holdings"].append(held)
         return known.id

@@ -464,6 +464,72 @@ class Faults(MachineTest):
         h.sql("UPDATE sessions SET source = 'recovered', estimated_cost_usd = estimated_cost_usd / 2")
         m.sync()
 
+    def test_a_second_seed_counts_once_after_its_session_is_recovered(self):
+        m, h = self.m, self.m.hermes()
+        for session in ("synced before", "never synced"):
+            h.call(session, 4)
+            h.sql("UPDATE sessions SET billing_mode = 'chat_completions'")
+            h.migrate()
+            if session == "synced before":
+                m.sync()
+        h.recover()
+        m.sync()
+        h.call("synced before", 2)
+        h.call("never synced", 3, model="gpt-5")
+        m.sync()
+
+    def test_a_recovered_session_that_goes_on_at_once_keeps_its_new_calls(self):
+        m, h = self.m, self.m.hermes()
+        h.call("seeded", 2, usage_row=False)
+        h.migrate()
+        for session in ("seeded", "imported"):
+            h.call(session, 3, usage_row=False)
+        m.sync()
+        h.recover()
+        for session in ("seeded", "imported"):
+            h.call(session, 4)
+        m.sync()
+
+    def test_a_recovered_session_adds_nothing_when_its_rows_come_back(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 2, usage_row=False)
+        h.migrate()
+        m.sync()
+        h.recover()
+        h.sql("ALTER TABLE session_model_usage RENAME TO aside")
+        m.sync()
+        h.sql("ALTER TABLE aside RENAME TO session_model_usage")
+        h.call("a")
+        m.sync()
+
+    def test_a_recovered_copy_is_known_by_its_seed_or_its_messages(self):
+        m, h = self.m, self.m.hermes()
+        h.call("seeded", 3, at=noon(2), usage_row=False)
+        copy = m.hermes("copy")
+        copy.restore(h.backup())
+        copy.migrate()
+        copy.recover()
+        m.sync()
+        h.call("imported", 2, at=noon(1), usage_row=False)
+        m.sync()
+        copy.restore(h.backup())
+        m.sync()
+        copy.call("imported", 6)
+        m.sync()
+        h.recover(keep_counters=True)
+        h.call("imported", 5, model="gpt-5")
+        m.sync()
+
+    def test_copies_that_both_go_on_after_one_is_recovered_both_count(self):
+        m, h, copy = self.m, self.m.hermes(), self.m.hermes("copy")
+        h.call("a", usage_row=False)
+        copy.restore(h.backup())
+        m.sync()
+        copy.recover()
+        copy.call("a", 4, model="gpt-5")
+        h.call("a", 3)
+        m.sync()
+
     def test_seeds_that_share_new_calls_make_no_extra_row(self):
         m, h = self.m, self.m.hermes()
         h.call("a", 4, tokens=(9, 1, 9, 1), cost=1e-5)

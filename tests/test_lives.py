@@ -34,6 +34,7 @@ class Life:
         self.now = self.latest = datetime(2026, 3, 1).timestamp() + self.dice.uniform(0, 300 * DAY)
         self.shapes = {"default": self.dice.choice(("current", "current", "sessions-only", "no-task"))}
         self.per_call = self.dice.random() < 0.85
+        self.recovery_keeps_counters = seed % 4 == 0
         self.hermes_backups, self.dashboard_backups, self.ledger_backups, self.exports = [], [], [], []
         self.switches = {}  # the models of each session since the last sync
         self.names = (f"n{number}" for number in range(10**6))
@@ -93,7 +94,8 @@ class Life:
         model, kind = self.dice.choice(MODELS), self.dice.random()
         if kind < 0.25 and auxiliary and hermes.shape == "current":
             return self.spend(hermes, session, model=HELPER, task=self.dice.choice(("vision", "compression")))
-        recorded = kind < 0.9 and hermes.shape != "sessions-only"
+        placeholder = hermes.sql("SELECT 1 FROM sessions WHERE id = ? AND source = 'recovered'", session)
+        recorded = bool(kind < 0.9 or placeholder) and hermes.shape != "sessions-only"  # no old Hermes after a new
         model = model if recorded else known.get(session, model)
         routes = self.switches.setdefault((hermes.name, session), [])
         routes += [(model, recorded)] if routes[-1:] != [(model, recorded)] else []
@@ -187,10 +189,13 @@ class Life:
 
     def recover(self):
         hermes = self.profile()
-        if hermes.shape != "sessions-only":
+        if hermes.shape != "sessions-only" and self.now >= self.latest:
             self.sync()
-            seeds = "SELECT session_id FROM session_model_usage WHERE first_seen = started_at"
-            hermes.sql(f"UPDATE sessions SET started_at = started_at - 9 WHERE id NOT IN ({seeds})")
+            counted = "SELECT TOTAL(api_call_count) FROM session_model_usage WHERE session_id = id"
+            counted += f" AND first_seen != started_at AND model != '{HELPER}'"
+            self.days_unknown |= bool(hermes.sql(f"SELECT 1 FROM sessions WHERE api_call_count > ({counted})"))
+            hermes.recover(keep_counters=self.recovery_keeps_counters)
+            self.tangled = True
 
     def clock_steps_back(self):
         self.sync()

@@ -127,9 +127,8 @@ class Booking(unittest.TestCase):
             ([2], 5, 0, [2]),
         ):
             growths = [Growth(counter(n, key=n), calls(n), None) for n in grown]
-            kept = sync.within_total(
-                growths, Growth(counter(9), calls(total), None), calls(rest) if rest else NOTHING, set()
-            )
+            reading = sync.Reading([], [], counter(9), calls(rest), set(), False, False)
+            kept = sync.within_total(growths, Growth(counter(9), calls(total), None), reading, set())
             self.assertEqual([growth.usage.calls for growth in kept], booked, (grown, total))
 
     def test_placing_calls(self):

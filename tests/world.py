@@ -196,6 +196,12 @@ class Hermes(Database):
                 {", ".join(f"COALESCE({c}, 0)" for c in COUNTERS)}, cost_status, NULL, started_at,
                 COALESCE(ended_at, started_at) FROM sessions WHERE input_tokens > 0""")
 
+    def recover(self, keep_counters=False):
+        """`hermes sessions recover` makes up each lost session: at its first message, and without its counters."""
+        first = "COALESCE((SELECT MIN(timestamp) FROM messages WHERE session_id = sessions.id), started_at)"
+        lost = "".join(f", {name} = 0" for name in (() if keep_counters else COUNTERS))
+        self.sql(f"UPDATE sessions SET source = 'recovered', started_at = {first}, ended_at = NULL{lost}")
+
     def delete(self, session):
         with self.open() as db:
             if self.shape != "sessions-only":
