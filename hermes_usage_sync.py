@@ -1110,6 +1110,7 @@ def same_session(
     """
     dated = {(counter.key, counter.first_seen) for counter in session.counters if counter.first_seen}
     began = session.started_at or min((first_seen or 0 for _, first_seen in dated), default=0)
+    recovered = session.source == RECOVERED
 
     def likeness(known: Known, snapshots: list[Snapshot]) -> int:
         booked = {(snapshot.key, snapshot.first_seen) for snapshot in snapshots if snapshot.first_seen}
@@ -1118,9 +1119,9 @@ def same_session(
         starts = {known.started_at, known.recovered_at, *(first_seen for _, first_seen in booked)} - {None}
         if session.started_at in starts or any(first_seen == known.started_at for _, first_seen in dated):
             return 3  # a seed keeps the start that its session had
-        for total in () if dated and booked and session.source != RECOVERED else snapshots:
+        for total in () if dated and booked and not recovered else snapshots:
             # Where there were rows, its time is a counter's. Otherwise it is the message's own.
-            last_call, slack = total.last_seen, SLACK if booked and total.file == file else 0
+            last_call, slack = total.last_seen, SLACK if booked and (recovered or total.file == file) else 0
             if total.key == TOTAL_KEY and last_call and any(abs(t - last_call) <= slack for t in times(last_call - 1)):
                 return 2  # a call that is booked is among its messages
         undated = not (dated and booked) and not (session.started_at and known.started_at)
@@ -1236,7 +1237,7 @@ def session_growth(reading: Reading, snapshots: list[Snapshot], file: File, repe
         elif growth.after and growth.after < (total.after or 0) < counter.last_seen:
             growth = growth._replace(after=total.after)  # the messages in between are other routes'
         growths.append(growth)
-    if snapshots or reading.rest is not NOTHING:
+    if snapshots or reading.seeds or reading.rest is not NOTHING:
         growths = within_total(growths, total, reading, surely_grown(reading, snapshots, file.id))
         growths = pooled([growth for growth in growths if growth.usage != NOTHING])
     for counter in reading.auxiliary:

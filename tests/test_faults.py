@@ -532,12 +532,26 @@ class Faults(MachineTest):
 
     def test_seeds_that_share_new_calls_make_no_extra_row(self):
         m, h = self.m, self.m.hermes()
-        h.call("a", 4, tokens=(9, 1, 9, 1), cost=1e-5)
-        for mode in ("one", "two"):
-            h.sql("UPDATE sessions SET billing_mode = ?", mode)
-            h.migrate()
+        for session in ("synced before", "never synced"):
+            h.call(session, 4, tokens=(9, 1, 9, 1), cost=1e-5)
+            for mode in ("one", "two"):
+                h.sql("UPDATE sessions SET billing_mode = ?", mode)
+                h.migrate()
+            if session == "synced before":
+                m.sync()
+        h.call("synced before", 3, tokens=(1, 9, 1, 9), cost=1e-5, usage_row=False)
+        h.call("never synced", 3, tokens=(1, 2, 1, 2), cost=1e-5, usage_row=False)
         m.sync()
-        h.call("a", 3, tokens=(1, 9, 1, 9), cost=1e-5, usage_row=False)
+
+    def test_a_session_that_moves_without_its_rows_counts_once(self):
+        m, h, other = self.m, used(self.m), self.m.hermes("other")
+        other.take("old", h, usage_rows=False)
+        h.delete("old")
+        m.sync()
+        h.recover(keep_counters=True)
+        other.take("new", h, usage_rows=False)
+        m.sync()
+        other.call("old", 2)
         m.sync()
 
     def test_a_clock_that_is_ahead_puts_nothing_in_the_future(self):

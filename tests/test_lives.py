@@ -94,14 +94,20 @@ class Life:
         model, kind = self.dice.choice(MODELS), self.dice.random()
         if kind < 0.25 and auxiliary and hermes.shape == "current":
             return self.spend(hermes, session, model=HELPER, task=self.dice.choice(("vision", "compression")))
-        placeholder = hermes.sql("SELECT 1 FROM sessions WHERE id = ? AND source = 'recovered'", session)
-        recorded = bool(kind < 0.9 or placeholder) and hermes.shape != "sessions-only"  # no old Hermes after a new
+        # An old Hermes, which writes no usage row, does not follow one that is new enough to recover a session.
+        recorded = (kind < 0.9 or self.is_recovered(hermes, session)) and hermes.shape != "sessions-only"
         model = model if recorded else known.get(session, model)
+        mode = ""
+        if recorded and session in known and self.dice.random() < 0.3 and not self.is_recovered(hermes, session):
+            ((model, mode),) = hermes.sql("SELECT model, billing_mode FROM sessions WHERE id = ?", session)  # as seeded
         routes = self.switches.setdefault((hermes.name, session), [])
-        routes += [(model, recorded)] if routes[-1:] != [(model, recorded)] else []
+        routes += [((model, mode), recorded)] if routes[-1:] != [((model, mode), recorded)] else []
         # Routes that alternate between two syncs keep their tokens, but can swap days.
         self.days_unknown |= len(routes) > 2 or (len(routes) > 1 and self.has_loose_usage(hermes, session))
-        self.spend(hermes, session, model=model, usage_row=recorded)
+        self.spend(hermes, session, model=model, mode=mode, usage_row=recorded)
+
+    def is_recovered(self, hermes, session):
+        return bool(hermes.sql("SELECT 1 FROM sessions WHERE id = ? AND source = 'recovered'", session))
 
     def has_loose_usage(self, hermes, session):
         if not all(recorded for _, recorded in self.switches[hermes.name, session]):
@@ -164,6 +170,33 @@ class Life:
                 self.calls(original, auxiliary=synced or not turn)
             self.sync()
         self.tangled = True
+
+    def move_session(self):
+        """To another profile, with or without its usage rows. The original may stay."""
+        source, target = self.profile(), self.profile()
+        sessions = {*source.sql("SELECT id FROM sessions")} - {*target.sql("SELECT id FROM sessions")}
+        if not sessions or self.now < self.latest:
+            return
+        (session,), usage_rows = self.dice.choice(sorted(sessions)), self.dice.random() < 0.5
+        usage_rows &= source.shape == target.shape != "sessions-only"
+        if self.tangled or not usage_rows or self.dice.random() < 0.5:
+            self.sync()
+        self.log.append(f"  {session} from {source.name} to {target.name}, rows: {usage_rows}")
+        self.days_unknown |= not usage_rows and self.is_recovered(source, session)
+        target.take(session, source, usage_rows)
+        if self.dice.random() < 0.5:
+            source.delete(session)
+        self.sync()
+        self.tangled = True
+
+    def compact(self):
+        hermes = self.profile()
+        for (session,) in hermes.sql("SELECT id FROM sessions WHERE message_count >= 4"):  # one copy looks like a call
+            self.wait(1)
+            hermes.compact(session, self.now)
+
+    def end_sessions(self):
+        self.profile().sql("UPDATE sessions SET ended_at = ?", self.now)
 
     def migrate(self):
         hermes = self.profile()
@@ -270,7 +303,7 @@ class Life:
         self.ledger_backups.append(self.m.ledger.read_bytes())
 
     def lose_ledger(self):
-        if self.now < self.latest or not self.per_call:
+        if self.now < self.latest or not self.per_call or (self.tangled and "compact" in self.log):
             return
         self.sync()
         if self.ledger_backups and not self.tangled and self.dice.random() < 0.5:
@@ -300,7 +333,7 @@ class Life:
             self.new_profile, self.prune, self.back_up_hermes, self.restore_hermes, self.rename, self.copy,
             self.migrate, self.caught_mid_migration, self.recover, self.clock_steps_back, self.remote_calls,
             self.back_up_dashboard, self.restore_dashboard, self.lose_rows, self.look, self.reconciled,
-            self.back_up_ledger, self.lose_ledger, self.purge,
+            self.back_up_ledger, self.lose_ledger, self.purge, self.move_session, self.compact, self.end_sessions,
         ]  # fmt: skip
         events = often + self.dice.sample(rare, 10) * 2
         with mock.patch("time.time", lambda: self.now), mock.patch("time.sleep"):

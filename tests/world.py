@@ -202,6 +202,20 @@ class Hermes(Database):
         lost = "".join(f", {name} = 0" for name in (() if keep_counters else COUNTERS))
         self.sql(f"UPDATE sessions SET source = 'recovered', started_at = {first}, ended_at = NULL{lost}")
 
+    def take(self, session, source, usage_rows):
+        """A session import, or a profile repair."""
+        tables = (("sessions", "id"), ("messages", "session_id"), ("session_model_usage", "session_id"))
+        with self.open() as db, source.open() as theirs:
+            for table, key in tables[: 2 + usage_rows]:
+                for row in theirs.execute(f"SELECT * FROM {table} WHERE {key} = ? ORDER BY rowid", (session,)):
+                    cells = (None, *row[1:]) if table == "messages" else row
+                    db.execute(f"INSERT INTO {table} VALUES ({marks(len(row))})", cells)
+
+    def compact(self, session, at):
+        """Copies the messages in one burst, with new times."""
+        copies = "SELECT session_id, role, ? + id / 1e6 FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 6"
+        self.sql(f"INSERT INTO messages (session_id, role, timestamp) {copies}", at, session)
+
     def delete(self, session):
         with self.open() as db:
             if self.shape != "sessions-only":
