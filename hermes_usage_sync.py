@@ -1283,6 +1283,12 @@ def choose_messages(times: list[float], count: int, after: float | None) -> list
     return [times[index] for index in sorted(loneliest)]
 
 
+def last_call_among(times: list[float], count: int) -> float:
+    """The last message, unless the session ends in a burst of copies."""
+    in_burst = 0 < count < len(times) and times[-1] - times[-2] < SLACK
+    return choose_messages(times, count, None)[-1] if in_burst else times[-1]
+
+
 def window_of(growth: Growth, opened: float | None, closed: float | None, now: float, recent: bool) -> Window:
     """From when to when the calls were made. `opened` and `closed` are the session's first and last known moments.
 
@@ -1741,9 +1747,11 @@ class Bookkeeper:
         """Sessions that changed and are in several files. The file that had most of one books it first."""
         for number, changes in self.shared.items():
             before = self.ledger.snapshots(number)
-            had = {snapshot.file: snapshot.usage for snapshot in before if snapshot.live and snapshot.key == TOTAL_KEY}
+            had: dict[int, Usage] = {}
+            for snapshot in filter(attrgetter("live"), before):
+                had[snapshot.file] = had.get(snapshot.file, NOTHING).plus(snapshot.usage)
             booked = [self.sources[file] for file in had if file in self.sources and file not in changes]
-            sizes = {file: (had.get(file, ()), change.reading.total.usage) for file, change in changes.items()}
+            sizes = {file: (had.get(file, ()), total_of(change.reading.parts)) for file, change in changes.items()}
             for file in sorted(changes, key=sizes.__getitem__, reverse=True):
                 self.unless_unreadable(self.book_copy, changes[file], before, booked)
                 booked += [self.sources[file]] if file in self.sources else []
@@ -1765,8 +1773,8 @@ class Bookkeeper:
         source, file, session, number, reading = change
         closed = reading.total.last_seen
         if reading.seeds or reading.rest is not NOTHING or (reading.main_loop and not closed):
-            ended = max(closed or 0, session.own and session.own.last_seen or 0)
-            closed = max(change.times(0), default=ended) or None
+            times, ended = change.times(0), max(closed or 0, session.own and session.own.last_seen or 0)
+            closed = last_call_among(times, reading.total.usage.calls) if times else ended or None
             reading = reading._replace(total=reading.total._replace(last_seen=closed))
         repeated = copied or (bool(snapshots) and was_undone(reading.total, snapshots, file.id, change.times))
         growths = session_growth(reading, snapshots, file, repeated)

@@ -543,6 +543,18 @@ class Faults(MachineTest):
         h.call("never synced", 3, tokens=(1, 2, 1, 2), cost=1e-5, usage_row=False)
         m.sync()
 
+    def test_a_copy_that_lagged_only_in_auxiliary_calls_is_refreshed(self):
+        m, h = self.m, self.m.hermes("original")
+        copies = [m.hermes(name) for name in ("a-copy", "z-copy")]
+        h.call("a")
+        for _ in range(3):
+            h.call("a", 4, task="vision")
+            for copy in copies:
+                copy.restore(h.backup())
+            m.sync()
+            h.call("a", 2, task="vision")
+            m.sync()
+
     def test_a_session_that_moves_without_its_rows_counts_once(self):
         m, h, other = self.m, used(self.m), self.m.hermes("other")
         other.take("old", h, usage_rows=False)

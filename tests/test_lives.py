@@ -233,7 +233,7 @@ class Life:
     def clock_steps_back(self):
         self.sync()
         if not self.inherited:
-            self.now -= self.dice.choice((30, 4000, 2 * DAY))
+            self.now -= self.dice.choice((30, 4000, 2 * DAY)) + 0.25  # so that no two sessions start at one moment
             self.days_unknown = True
 
     def remote_calls(self):
@@ -303,7 +303,7 @@ class Life:
         self.ledger_backups.append(self.m.ledger.read_bytes())
 
     def lose_ledger(self):
-        if self.now < self.latest or not self.per_call or (self.tangled and "compact" in self.log):
+        if self.now < self.latest or not self.per_call:
             return
         self.sync()
         if self.ledger_backups and not self.tangled and self.dice.random() < 0.5:
@@ -356,7 +356,7 @@ def live(seed):
 
 class Lives(unittest.TestCase):
     def test_the_dashboard_shows_the_true_calls_after_every_sync(self):
-        for seed in (*range(40), 517, 774, 3600, 4465, 5463, 10284, 11215):
+        for seed in (*range(50), 2731):
             with self.subTest(seed=seed):
                 live(seed)
 

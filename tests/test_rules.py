@@ -131,6 +131,16 @@ class Booking(unittest.TestCase):
             kept = sync.within_total(growths, Growth(counter(9), calls(total), None), reading, set())
             self.assertEqual([growth.usage.calls for growth in kept], booked, (grown, total))
 
+    def test_the_last_call_is_not_a_copy(self):
+        for times, count, last in (
+            ([1, 9], 2, 9),
+            ([1, 9, 20, 20.001], 2, 9),
+            ([1, 1.001, 1.002], 3, 1.002),
+            ([1, 50, 51], 2, 51),  # an answer without usage has a message too
+            ([1, 1.001], 0, 1.001),
+        ):
+            self.assertEqual(sync.last_call_among(times, count), last, times)
+
     def test_placing_calls(self):
         def place(messages, *specs):
             growths = [
