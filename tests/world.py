@@ -452,6 +452,8 @@ class MachineTest(unittest.TestCase):
     """Gives each test `self.m`, a machine with an empty dashboard."""
 
     def setUp(self):
+        if (left := noon(-1) - DAY / 2 - time.time()) < 120:  # "today" must be one day from start to end
+            time.sleep(max(0, left) + 1)
         home = os.path.realpath(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, home, ignore_errors=True)
         self.m = Machine(home)
