@@ -1078,11 +1078,12 @@ def sort_out(session: Session, true_start: float | None) -> Reading:
     seeds = {counter.key for counter in main_loop if counter.first_seen and counter.first_seen in starts}
     counted = total_of([counter.usage for counter in main_loop])
     if seeds and len(main_loop) > 1:
-        # A second migration seeds the same usage again under another key: at most what the earlier counters hold.
+        # A second migration seeds the same usage again under another key.
         for index, counter in reversed(list(enumerate(main_loop))):
             if counter.key in seeds and (recovered or not own.falls_short_of(counter.usage)):
                 excess = counter.usage.lower(counted.beyond(own))
-                excess = excess.lower(total_of([c.usage for c in main_loop[:index]])) if recovered else excess
+                if recovered:  # with no total to go by, it repeats at most what the earlier counters hold
+                    excess = excess.lower(total_of([earlier.usage for earlier in main_loop[:index]]))
                 main_loop[index], counted = counter._replace(usage=counter.usage.minus(excess)), counted.minus(excess)
     rest = own.beyond(counted)
     rest = rest if any(rest.counts) else NOTHING
@@ -1191,7 +1192,7 @@ def within_total(growths: list[Growth], total: Growth, reading: Reading, sure: s
             growth = growth._replace(usage=growth.usage.lower(left))
         kept.append(growth)
         left = left.beyond(growth.usage)
-    # A seed's own growth can be hidden by a copy's, since its last_seen need not move.
+    # A seed's own growth can be hidden by a copy's, since its last_seen need not move. Only a true total shows it.
     hidden = [g.counter.usage.beyond(g.usage) for g in kept if g.loose and not reading.recovered]
     room = total_of([reading.rest, *hidden])
     if any(room.counts):

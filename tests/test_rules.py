@@ -87,6 +87,30 @@ class Reading(unittest.TestCase):
             self.assertEqual([c.usage for c in reading.main_loop], list(map(calls, main_loop)), (own, rows))
             self.assertEqual((reading.rest, reading.total.usage), (calls(rest), calls(sum(main_loop) + rest)))
 
+    def test_the_seeds_of_a_recovered_session(self):
+        for case, true_start, rows, main_loop in (
+            ("a second seed loses what the rows before it hold", T, [(2, T + 5), (7, T)], [2, 5]),
+            ("the first seed stays whole", T, [(7, T), (2, T + 5)], [7, 2]),
+            ("without the true start, the order shows the seed", None, [(2, T + 5), (7, T)], [2, 5]),
+            ("with it, a route from after the clock stepped back is no seed", T, [(2, T + 5), (7, T - 60)], [2, 7]),
+        ):
+            counters = [counter(count, first, key=key) for key, (count, first) in enumerate(rows, 1)]
+            session = Session("s", T + 1, "recovered", "", "", counter(0, key=0), counters)
+            kept = sync.sort_out(session, true_start).main_loop
+            self.assertEqual([c.usage for c in kept], list(map(calls, main_loop)), case)
+
+    def test_a_seed_tells_which_session_a_recovered_copy_is(self):
+        for case, start, seeds, known_start, known_seeds, same in (
+            ("the copy is new", T + 1, [T], T, [], True),
+            ("the original is new", T, [], T + 1, [T], True),
+            ("another session", T + 1, [T + 2], T, [], False),
+        ):
+            session = Session("s", start, "", "", "", None, [counter(1, first) for first in seeds])
+            known = sync.Known(1, "s", known_start, None, "", "", "", {})
+            snapshots = [Snapshot(7, first, first, THERE, 1, calls(1)) for first in known_seeds]
+            found = sync.same_session(session, [(known, snapshots)], HERE, lambda since: [])
+            self.assertEqual(found, known if same else None, case)
+
 
 class Booking(unittest.TestCase):
     def test_the_base_of_a_counter(self):
