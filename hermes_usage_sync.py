@@ -23,6 +23,7 @@ MIT licence.
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sqlite3
@@ -155,12 +156,30 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+@contextmanager
+def even_if_unread(stream: TextIO) -> Iterator[None]:
+    """A reader that has left, such as `| head`, changes neither the work nor the exit code."""
+    try:
+        yield
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError) and error.errno != 22:  # Windows calls it an invalid argument
+            print(f"Cannot write the output: {error.strerror}. Send it somewhere else.", file=sys.stderr)
+            sys.exit(EXIT_WRITE)
+
+
+def put(text: str, stream: TextIO | None = None) -> None:
+    with even_if_unread(stream or sys.stdout):
+        print(text, end="", file=stream, flush=True)
+
+
 def say(text: str, stream: TextIO | None = None) -> None:
     """Prints lines that may hold other programs' text, which must not steer the terminal."""
-    print("\n".join(map(printable, text.split("\n"))), file=stream)
+    put("\n".join(map(printable, text.split("\n"))) + "\n", stream)
 
 
 def prepare_console() -> None:
+    atexit.register(put, "")  # flushes what argparse has printed
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # pythonw has no streams
             stream.reconfigure(errors="replace")
@@ -3240,16 +3259,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         as_json = options.json and "streamed" not in outcome.document  # then the export is the document
     except Failure as failure:
         outcome, as_json = failed(failure), "--json" in arguments
-    try:
-        if as_json:
-            import json
+    if as_json:
+        import json
 
-            print(json.dumps(outcome.document, indent=2))
-        elif outcome.lines:
-            say(wrapped("\n".join(outcome.lines)))
-        print(end="", flush=True)
-    except BrokenPipeError:  # `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        put(json.dumps(outcome.document, indent=2) + "\n")
+    elif outcome.lines:
+        say(wrapped("\n".join(outcome.lines)))
     if outcome.failures and not as_json:
         say(wrapped(outcome.document["error"]), sys.stderr)
     return outcome.code

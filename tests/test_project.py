@@ -64,6 +64,30 @@ class Manual(MachineTest):
             self.assertIn(words, shown)
         self.assertEqual((set(self.m.home.rglob("*")), self.m.dashboard.fingerprint()), before)
 
+    def test_a_reader_that_has_left_changes_no_exit_code_and_causes_no_error(self):
+        self.m.hermes().call("a", 3)
+        for code, script, *arguments in (
+            (0, "hermes_usage_sync.py", "--help"),
+            (0, "hermes_usage_sync.py", "--json"),
+            (2, "tools/scheduled_sync.py", "--wrong"),
+            (0, "tools/install.py", "schedule", "--via", "hermes", "--dry-run"),
+            (0, "tools/hermes_cost", "daily", "--csv"),
+            (1, "tools/hermes_cost", "budget", "--daily", "0.001"),
+            (0, "tools/demo.py"),
+        ):
+            with self.m.start(*arguments, script=script) as process:
+                process.stdout.close()
+                self.assertEqual((process.stderr.read(), process.wait()), ("", code), (script, arguments))
+
+    @unittest.skipUnless(os.path.exists("/dev/full"), "needs /dev/full")
+    def test_output_to_a_full_disk_is_an_error_by_name(self):
+        self.m.hermes().call("a", 3)
+        for script, argument in (("hermes_usage_sync.py", "--check"), ("tools/hermes_cost", "--csv")):
+            with open("/dev/full", "wb") as full:
+                command = sys.executable, str(PROJECT / script), argument
+                done = subprocess.run(command, env=self.m.env, stdout=full, stderr=subprocess.PIPE, check=False)
+            self.assertEqual((done.returncode, done.stderr[:24]), (30, b"Cannot write the output:"))
+
 
 class Script(unittest.TestCase):
     def test_each_section_uses_only_those_above_it(self):

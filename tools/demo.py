@@ -12,11 +12,15 @@ from pathlib import Path
 from sample import Sample
 
 PROJECT = Path(__file__).resolve().parent.parent
+sys.path.append(str(PROJECT))
+
+from hermes_usage_sync import EXIT_INTERRUPTED, prepare_console, say  # noqa: E402
+
 SYNC, COST = "hermes_usage_sync.py", "tools/hermes_cost"
 
 
 def show(sample: Sample, comment: str, script: str, *arguments: str) -> None:
-    print(f"\n# {comment}\n$ python {' '.join((script, *arguments))}", flush=True)
+    say(f"\n# {comment}\n$ python {' '.join((script, *arguments))}")
     code = subprocess.call([sys.executable, str(PROJECT / script), *arguments], env=sample.env)
     if code:
         sys.exit(code)
@@ -29,7 +33,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="hermes-demo-") as folder:
         sample = Sample(Path(folder), ["default", "work"])
         sample.add_history(sessions=500, days=45)
-        print(f"Two sample profiles have made {sample.calls:,} calls in 45 days. The dashboard is empty.")
+        say(f"Two sample profiles have made {sample.calls:,} calls in 45 days. The dashboard is empty.")
         show(sample, "What is there, and is all well?", SYNC, "--check")
         show(sample, "The first sync brings the whole history.", SYNC)
         sample.roll_up()
@@ -41,8 +45,12 @@ def main() -> None:
         show(sample, "What does each cron job cost?", COST, "cron")
         if page:
             show(sample, "The same as a page.", COST, "--html", page)
-    print("\nThe sample folder is gone again. Your own files were not touched.")
+    say("\nThe sample folder is gone again. Your own files were not touched.")
 
 
 if __name__ == "__main__":
-    main()
+    prepare_console()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)

@@ -57,7 +57,7 @@ def append(log: str, line: str) -> None:
 
 def main(argv: list[str]) -> int:
     if argv[:1] in (["-h"], ["--help"]):
-        print(__doc__)
+        sync.say(str(__doc__))
         return 0
     log = ""
     try:
@@ -79,7 +79,7 @@ def main(argv: list[str]) -> int:
         line += f" (cannot write the log {error.filename!r}: {error.strerror}; check --log and the disk)"
     if code:
         sync.prepare_console()
-        print(f"hermes-usage-sync: {line}")
+        sync.say(f"hermes-usage-sync: {line}")
     return code
 
 

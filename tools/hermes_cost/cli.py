@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 
 from .books import Books
 from .money import Currency
 from .report import Report
 from .request import FLAGS, VIEWS, Request, parse
-from .script import Failure, __version__, combined, failure_of, prepare_console, say, wrapped, write_output
+from .script import (
+    Failure,
+    __version__,
+    combined,
+    even_if_unread,
+    failure_of,
+    prepare_console,
+    put,
+    say,
+    wrapped,
+    write_output,
+)
 from .views import report_of
 
 TYPE_CHECKING = False
@@ -42,8 +52,9 @@ def help_text() -> str:
 def emit(content: bytes) -> None:
     """Past the console's encoding and newline translation."""
     if sys.stdout:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(content)
+        with even_if_unread(sys.stdout):
+            sys.stdout.buffer.write(content)
+            sys.stdout.flush()
 
 
 def encoded(books: Books, report: Report) -> bytes:
@@ -91,7 +102,7 @@ def show(request: Request) -> int:
     elif as_data:
         emit(content)
     elif report and (report.code or not request.quiet):
-        print(text_of_report(report, request.currency))
+        put(text_of_report(report, request.currency) + "\n")
     for failure in books.failures if request.output or not request.json else ():
         complain(failure)
     return (report.code if report else 0) or max((failure.code for failure in books.failures), default=0)
@@ -101,11 +112,9 @@ def run(arguments: Sequence[str]) -> int:
     try:
         request = parse(arguments)
         if request.help or request.version:
-            print(help_text() if request.help else f"hermes-cost {__version__}")
+            say(help_text() if request.help else f"hermes-cost {__version__}")
             return 0
         return show(request)
-    except BrokenPipeError:
-        raise
     except (Exception, KeyboardInterrupt) as error:  # a traceback's exit code, 1, would read as "over budget"
         failure = failure_of(error)
     if "--json" in arguments:
@@ -120,10 +129,4 @@ def run(arguments: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_console()
     gc.set_threshold(100_000)  # a long table is many objects and no cycles
-    code = 0
-    try:
-        code = run(sys.argv[1:] if argv is None else argv)
-        print(end="", flush=True)
-    except BrokenPipeError:  # `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return code
+    return run(sys.argv[1:] if argv is None else argv)
