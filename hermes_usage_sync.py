@@ -534,7 +534,7 @@ def time_of(cell: object) -> float | None:
 
 def usage_in(cells: Sequence[Any]) -> Usage | None:
     """The eight counter cells as numbers, or None if a count is impossible."""
-    counts, estimated, actual = cells[:6], cells[6], cells[7]
+    *counts, estimated, actual = cells
     if not {int}.issuperset(map(type, counts)):
         counts = [0 if count is None else count for count in counts]
         if not all(isinstance(count, (int, float)) and count % 1 == 0 for count in counts):
@@ -2587,12 +2587,12 @@ class Planner:
             f" WHERE row_count > 0 AND {where} ORDER BY turn, first_at, entry"
         )
         for growth, model, session, first, last, entry, _, state, _, status_code, count, *amounts in found:
-            stem, tokens, parts = f"{ID_PREFIX}{entry:010}:{growth:016x}:", amounts[:4], amounts[4:8]
+            stem, tokens, parts, flat = f"{ID_PREFIX}{entry:010}:{growth:016x}:", amounts[:4], amounts[4:8], amounts[8]
             if any(parts):
                 totals = map(sum, zip(*(evenly(amount, count) for amount in amounts[4:])))
                 costs = list(zip(*(evenly(part, count, dollars) for part in parts), map(dollars, totals)))
             else:
-                costs = evenly(amounts[8], count, lambda nano: ("0", "0", "0", "0", dollars(nano)))
+                costs = evenly(flat, count, lambda nano: ("0", "0", "0", "0", dollars(nano)))
             shares = zip(*[evenly(amount, count) for amount in tokens]) if count > 1 else [tokens]
             for call, (its_tokens, cost) in enumerate(zip(shares, costs), 1):
                 at = last - (last - first) * (count - call) // (count - 1) if call < count else last

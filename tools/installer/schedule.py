@@ -117,9 +117,11 @@ def typed(words: list[str]) -> str:
 
 
 def dropped_arguments(previous: Record | None, job: Job) -> list[str]:
+    if "--" in job.arguments:
+        return []
     command = previous.command if previous else []
     arguments = typed(command[command.index("--") :]) if "--" in command else sync_arguments_of_task()
-    if not arguments or "--" in job.arguments:
+    if not arguments:
         return []
     return [f"The earlier schedule had arguments for the sync. To keep them, run this again with\n  {arguments}"]
 
