@@ -31,6 +31,8 @@ import sys
 import time
 from collections import defaultdict, namedtuple
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
 from itertools import accumulate, chain, groupby, islice
 from operator import add, attrgetter, itemgetter, lt, sub
 
@@ -183,6 +185,86 @@ def prepare_console() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # pythonw has no streams
             stream.reconfigure(errors="replace")
+
+
+TRANSLATIONS = "zh_CN.json"
+LANGUAGE = ContextVar("language", default="en")
+
+
+def language_for(preferred: str = "") -> str:
+    """Either zh or en. Our variable comes first, then the caller's preference, then the system's language."""
+    variables = ("LC_ALL", "LC_MESSAGES", "LANG")
+    choices = [os.environ.get("HERMES_USAGE_SYNC_LANG"), preferred, *map(os.environ.get, variables)]
+    chosen = next(filter(None, choices), "")
+    if not chosen and sys.platform == "win32":
+        import ctypes
+        import locale
+
+        chosen = locale.windows_locale.get(ctypes.windll.kernel32.GetUserDefaultUILanguage(), "")
+    return "zh" if chosen.lower().startswith(("zh", "chinese")) else "en"
+
+
+@contextmanager
+def speaking(language: str) -> Iterator[None]:
+    token = LANGUAGE.set(language)
+    try:
+        yield
+    finally:
+        LANGUAGE.reset(token)
+
+
+@lru_cache(maxsize=None)
+def chinese() -> dict[str, str]:
+    """Empty where this file was copied alone."""
+    import json
+
+    for folder in ("tools", "hermes_usage_tools", ""):
+        path = os.path.join(os.path.dirname(os.path.realpath(__file__)), folder, TRANSLATIONS)
+        if os.path.isfile(path):
+            return dict(json.loads(read_bytes(path, 2**22)))
+    return {}
+
+
+def tr(text: str, /, **values: object) -> str:
+    """The text in the user's language, with its placeholders filled in."""
+    if LANGUAGE.get() == "zh":
+        text = chinese().get(text, text)
+    return text.format(**values) if values else text
+
+
+def translatable(text: str) -> str:
+    """Marks a text that is given to `tr` later."""
+    return text
+
+
+def counted(count: int, noun: str) -> str:
+    """Chinese has a measure word for each noun, so the number and the noun are translated together."""
+    singular = "{count} " + noun
+    phrase = tr(singular)
+    if phrase == singular and count != 1:
+        phrase += "s"
+    return phrase.format(count=f"{count:,}")
+
+
+def width_of(text: str) -> int:
+    """The columns that a text takes in a terminal."""
+    import unicodedata
+
+    if text.isascii():
+        return len(text)
+    visible = [character for character in text if not unicodedata.combining(character)]
+    return len(visible) + sum(unicodedata.east_asian_width(character) in "WF" for character in visible)
+
+
+def argument_parser(prog: str, usage: str | None, description: str, epilog: str | None = None) -> ArgumentParser:
+    import argparse
+
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            raise Failure(EXIT_USAGE, f"{message}. See --help.")
+
+    formatter = argparse.RawDescriptionHelpFormatter
+    return Parser(prog, usage, description, epilog, formatter_class=formatter, allow_abbrev=False)
 
 
 class Progress:
@@ -2689,10 +2771,6 @@ def money(nano: int) -> str:
     return f"{'-' if nano < 0 else ''}${abs(nano) / DOLLAR:,.{places}f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def clock(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
@@ -3239,11 +3317,11 @@ def parse_arguments(arguments: Sequence[str]) -> Options:
     return options
 
 
-def wrapped(text: str) -> str:
+def wrapped(text: str, width: int = 80) -> str:
     """Prose at 80 columns. Tables and words are left whole."""
     lines = []
     for line in text.split("\n"):
-        while len(line) > 80 and "  " not in line and (cut := max(line.rfind(" ", 0, 81), line.find(" "))) > 0:
+        while len(line) > width and "  " not in line and (cut := max(line.rfind(" ", 0, width + 1), line.find(" "))) > 0:
             lines.append(line[:cut])
             line = line[cut + 1 :]
         lines.append(line)
