@@ -132,7 +132,7 @@ class PluginTest(CostTest):
         command, _, arguments = line[1:].partition(" ")
         reply = self.context.commands[command](arguments)
         self.assertNotIn(SECRET, reply)
-        self.assertLessEqual(max(map(plugin("layout").width_of, reply.split("\n"))), 36, reply)
+        self.assertLessEqual(max(map(plugin("render.text").width_of, reply.split("\n"))), 36, reply)
         return flat(reply)
 
     def fire(self, hook, session, tokens=(1001, 103, 5007, 53), **payload):

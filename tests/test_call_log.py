@@ -14,7 +14,7 @@ WRITER = """
 import sys, threading
 sys.path.insert(0, sys.argv[1])
 from cost_world import plugin
-log = plugin("call_log")
+log = plugin("plugin.call_log")
 log.LARGEST, log.KEPT_LINES = 20_000, 10**6  # rewritten again and again, with nothing to drop
 def write(thread):
     for number in range(100):
@@ -28,7 +28,7 @@ threads = [threading.Thread(target=write, args=[thread]) for thread in range(10)
 class CallLog(PluginTest):
     def setUp(self):
         super().setUp()
-        self.log = plugin("call_log")
+        self.log = plugin("plugin.call_log")
         self.path = self.m.root / "plugin-data/hermes-cost/calls.jsonl"
 
     def lines(self):

@@ -20,7 +20,7 @@ class Cron(CostTest):
         return [(row["status"], row["calls"]) for row in self.rows("cron", job).values()]
 
     def test_a_job_is_told_from_either_kind_of_id(self):
-        job_of = plugin("lineage").job_of
+        job_of = plugin("store.lineage").job_of
         self.assertEqual(job_of("cron_daily_news_20260101_080000", ""), "daily_news")
         self.assertEqual(job_of("cron_a_20250101_000000_20260101_080000", ""), "a_20250101_000000")
         self.assertEqual(job_of("local-ffee", "cron:a:b:77"), "a:b")
@@ -174,7 +174,7 @@ class Review(CostTest):
         use_tool(self.h, "stuck", "terminal", 24, noon(1))
         for back in (1, 2, 3):
             execute(self.h, "broken", noon(back), "failed")
-        log = plugin("call_log")
+        log = plugin("plugin.call_log")
         for _ in range(6):
             log.append(str(self.m.root), log.call_in("api_request_error", {"session_id": "fine"}))
         self.assertEqual(self.findings(), {

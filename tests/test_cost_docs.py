@@ -19,7 +19,7 @@ class Manual(PluginTest):
         self.assertEqual(set(re.findall(r"--[a-z][a-z-]+", COSTS)) - set(request.FLAGS), {"--cost-source", "--reprice"})
 
     def test_every_slash_command_and_hook_is_documented(self):
-        words = {"cost": plugin("slash").COST_WORDS, "aux": plugin("slash").AUX_WORDS}
+        words = {"cost": plugin("plugin.slash").COST_WORDS, "aux": plugin("plugin.slash").AUX_WORDS}
         commands = [f"/{command} {word}".strip() for command in self.context.commands for word in words[command]]
         self.assertEqual(missing([*commands, *self.context.hooks], PLUGIN), [])
 
@@ -31,8 +31,8 @@ class Manual(PluginTest):
             document = self.document(*words)
             keys.update(document, document["rows"][0])
         self.assertEqual(missing(keys - {"rows"}, COSTS), [])
-        log = plugin("call_log")
+        log = plugin("plugin.call_log")
         self.assertEqual(missing({*log.Call._fields, *log.TOKENS} - {"tokens"}, PLUGIN), [])
 
     def test_the_manifest_has_the_scripts_version(self):
-        self.assertIn(f"version: {plugin('script').__version__}\n", (FOLDER / "plugin.yaml").read_text())
+        self.assertIn(f"version: {plugin('sync_script').__version__}\n", (FOLDER / "plugin.yaml").read_text())

@@ -16,7 +16,7 @@ MODELS = ("glm-5.2", "gpt-5", "mystery", "some:free")
 
 
 def report(*arguments):
-    with plugin("books").Books(plugin("request").parse([*map(str, arguments), "--json"])) as books:
+    with plugin("store.reader").Books(plugin("request").parse([*map(str, arguments), "--json"])) as books:
         return plugin("views").report_of(books)
 
 
@@ -94,7 +94,7 @@ class Lives(CostTest):
                 self.assertNotIn("dashboard", " ".join(report("daily", "--all").notes))
 
     def check_views(self, life):
-        added = plugin("spend").added
+        added = plugin("store.spending").added
         for filters in (["--all"], ["--days", 45, "--profile", "default"], ["--all", "--model", "g*"]):
             reports = [report(view, *filters) for view in WHOLE_VIEWS]
             totals = {r.total.usage for r in reports} | {added(row.spend for row in r.rows).usage for r in reports}
@@ -112,7 +112,7 @@ class Lives(CostTest):
     def check_rebuild(self, m):
         def sums():
             with closing(sqlite3.connect(str(m.ledger))) as db, db:
-                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in plugin("sums").TABLES]
+                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in plugin("store.running_totals").TABLES]
                 db.execute("DELETE FROM settings WHERE name = 'cost_fingerprint'")
             return found
 

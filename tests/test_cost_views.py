@@ -264,7 +264,7 @@ class Prices(CostTest):
         self.assertEqual((total["cost_usd"], total["cost_cny"]), (2, 14.2))
 
     def test_a_column_of_costs_adds_up_as_shown_and_none_is_rounded_to_nothing(self):
-        column = plugin("money").Currency().column
+        column = plugin("render.money").Currency().column
         self.assertEqual(column([1_004_000_000] * 3), ["$1.01", "$1.00", "$1.00", "$3.01"])
         self.assertEqual(column([5 * 10**12, 30_000]), ["$5,000.00000", "$0.00003", "$5,000.00003"])
         self.assertEqual(column([0]), ["$0.00", "$0.00"])
@@ -292,7 +292,7 @@ class Output(CostTest):
         for view in (*WHOLE_VIEWS, "aux", "cron", "cron job5", "session long", "budget --daily 999999", "--help"):
             shown = self.cost(*view.split()).stdout
             self.assertNotIn("\x1b", shown)
-            self.assertLessEqual(max(map(plugin("layout").width_of, shown.splitlines())), 80, shown)
+            self.assertLessEqual(max(map(plugin("render.text").width_of, shown.splitlines())), 80, shown)
 
     def test_chinese_names_line_up_and_other_consoles_get_no_error(self):
         for encoding, name in (("utf-8", self.NAMES[4]), ("gbk", self.NAMES[4]), ("cp1252", "????")):

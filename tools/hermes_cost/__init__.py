@@ -32,9 +32,9 @@ def register(ctx: Any) -> None:
 def logger_of(hook: str) -> Callable[..., None]:
     def log_call(*_: object, **payload: object) -> None:
         try:
-            from . import call_log, host
+            from .plugin import call_log, hermes_context
 
-            call_log.append(host.home(), call_log.call_in(hook, payload))
+            call_log.append(hermes_context.home(), call_log.call_in(hook, payload))
         except Exception:  # a lost line must never cost the user an answer
             pass
 
@@ -43,9 +43,9 @@ def logger_of(hook: str) -> Callable[..., None]:
 
 def handler_of(command: str, ctx: Any) -> Callable[[str], object]:
     def handle(arguments: str = "") -> object:
-        from . import host, slash
+        from .plugin import hermes_context, slash
 
-        asker = host.asker(ctx)
-        return host.off_the_event_loop(lambda: slash.answer(command, arguments or "", asker))
+        asker = hermes_context.asker(ctx)
+        return hermes_context.off_the_event_loop(lambda: slash.answer(command, arguments or "", asker))
 
     return handle

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import sys
 
-from .books import Books
-from .money import Currency
-from .report import Report
+from .render.money import Currency
+from .render.report import Report
 from .request import FLAGS, VIEWS, Request, parse
-from .script import (
+from .store.reader import Books
+from .sync_script import (
     Failure,
     __version__,
     combined,
@@ -58,8 +58,8 @@ def emit(content: bytes) -> None:
 
 
 def encoded(books: Books, report: Report) -> bytes:
-    from .export import as_csv, as_json, document_of
-    from .notes import unpriced_models
+    from .render.json_csv import as_csv, as_json, document_of
+    from .views.footnotes import unpriced_models
 
     request = books.request
     if request.csv:
@@ -71,7 +71,7 @@ def encoded(books: Books, report: Report) -> bytes:
 
 
 def text_of_report(report: Report, currency: Currency) -> str:
-    from .layout import Layout
+    from .render.text import Layout
 
     return Layout(currency, getattr(sys.stdout, "encoding", None) or "utf-8").text(report)
 
@@ -92,7 +92,7 @@ def show(request: Request) -> int:
         report = report_of(books) if as_data or not request.html or request.view != "overview" else None
         content = encoded(books, report) if report and as_data else b""
         if request.html:
-            from .page import page_of
+            from .render.page import page_of
 
             page = page_of(books).encode()
     if page:
@@ -118,7 +118,7 @@ def run(arguments: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:  # a traceback's exit code, 1, would read as "over budget"
         failure = failure_of(error)
     if "--json" in arguments:
-        from .export import as_json
+        from .render.json_csv import as_json
 
         emit(as_json({"error": str(failure), "code": failure.code}))
     else:

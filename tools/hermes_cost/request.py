@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from datetime import date
 
-from .money import Currency
-from .script import DOLLAR, EXIT_USAGE, Failure, NamedTuple, Options
-from .spend import FIRST_DAY, LAST_DAY, Window, last_days
+from .render.money import Currency
+from .store.spending import FIRST_DAY, LAST_DAY, Window, last_days
+from .sync_script import DOLLAR, EXIT_USAGE, Failure, NamedTuple, Options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,21 +7,21 @@ import shlex
 from contextlib import closing
 from typing import Callable
 
+from ..render.money import Currency
+from ..render.report import CALLS, COST, Report, Section, Table
+from ..render.text import PhoneLayout
+from ..request import CHAT_FLAGS, VIEWS, Request, mistake, parse, unknown
+from ..store.reader import Books
+from ..store.spending import Spend, Window
+from ..sync_script import HermesFile, Profile, counted, failure_of, profile_at, real_path, text_of
+from ..views import report_of
+from ..views.footnotes import footnotes, headline, nothing, token_note
+from ..views.groups import profiles
+from ..views.overview import recent_rows
+from ..views.sessions import session_report, sessions_named
 from . import call_log
 from .attempts import auxiliary_report, log_report
-from .books import Books
-from .groups import profiles
-from .host import Asker
-from .layout import PhoneLayout
-from .money import Currency
-from .notes import footnotes, headline, nothing, token_note
-from .overview import recent_rows
-from .report import CALLS, COST, Report, Section, Table
-from .request import CHAT_FLAGS, VIEWS, Request, mistake, parse, unknown
-from .script import HermesFile, Profile, counted, failure_of, profile_at, real_path, text_of
-from .sessions import session_report, sessions_named
-from .spend import Spend, Window
-from .views import report_of
+from .hermes_context import Asker
 
 CHAT_ROWS, MOST_CHAT_ROWS = 8, 100
 LOG_FLAGS = {name: CHAT_FLAGS[name] for name in ("--limit", "--currency", "--rate")}

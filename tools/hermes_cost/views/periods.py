@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from datetime import date, timedelta
 
-from .books import Books
-from .notes import footnotes, headline, nothing
-from .report import CACHE, CALLS, COST, INPUT, OUTPUT, Report, Row, Table, shortened, summed
-from .spend import Spend, merged
+from ..render.report import CACHE, CALLS, COST, INPUT, OUTPUT, Report, Row, Table, shortened, summed
+from ..store.reader import Books
+from ..store.spending import Spend, merged
+from .footnotes import footnotes, headline, nothing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from datetime import date, timedelta
 
-from .books import Books
+from ..render.report import CACHE, CALLS, COST, INPUT, OUTPUT, Report, Row, Table, count_column, shortened, summed
+from ..store.reader import Books
+from ..store.spending import Spend, Window, added, last_days
 from .cron import job_rows
+from .footnotes import footnotes, headline, nothing
 from .groups import ranked
-from .notes import footnotes, headline, nothing
 from .periods import in_order
-from .report import CACHE, CALLS, COST, INPUT, OUTPUT, Report, Row, Table, count_column, shortened, summed
-from .spend import Spend, Window, added, last_days
 
 RECENT = (("today", "today", 1), ("last_7_days", "7 days", 7), ("last_30_days", "30 days", 30))
 CHART_DAYS, TOP = 14, 5

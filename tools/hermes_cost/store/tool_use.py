@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from itertools import groupby
 
-from .books import Books
-from .script import EARLIEST, EXIT_BAD_HERMES, LATEST, Failure, HermesFile, name_of
-from .spend import Scope
+from ..sync_script import EARLIEST, EXIT_BAD_HERMES, LATEST, Failure, HermesFile, name_of
+from .reader import Books
+from .spending import Scope
 
 PAGE = 2000  # messages: with a rollback journal, Hermes cannot write while we read
 SCHEMA = "CREATE TABLE IF NOT EXISTS cost_tools (day, file, tool, calls, PRIMARY KEY (day, file, tool)) WITHOUT ROWID"

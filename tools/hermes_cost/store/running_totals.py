@@ -12,11 +12,11 @@ from __future__ import annotations
 
 from operator import add
 
+from ..sync_script import NOTHING, PLANNED_COST, SHOWN, Ledger, Usage, __version__, digest
 from .lineage import SCHEMA as LINKS_SCHEMA
 from .lineage import Lineage, Link
 from .pricing import Pricing
-from .script import NOTHING, PLANNED_COST, SHOWN, Ledger, Usage, __version__, digest
-from .spend import label_of
+from .spending import label_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections import Counter
 
-from .books import SPEND, Books, spend_in
+from ..render.money import Currency
+from ..render.report import Row, percent
+from ..store.reader import SPEND, Books, spend_in
+from ..store.spending import Scope, Spend, added
+from ..store.tool_use import ToolUse
+from ..sync_script import DOLLAR, NamedTuple, counted
 from .cron import runs_of
-from .money import Currency
-from .report import Row, percent
-from .script import DOLLAR, NamedTuple, counted
 from .sessions import LEAD, Lead, members_of, session_row, sessions_named
-from .spend import Scope, Spend, added
-from .tool_use import ToolUse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def failed_requests(books: Books, scope: Scope) -> dict[Lead, int]:
     failures: Counter[Lead] = Counter()
     for file, profile in books.local.items():
         if (scope.files is None or file in scope.files) and os.path.isdir(os.path.join(profile.home, "plugin-data")):
-            from . import call_log
+            from ..plugin import call_log
 
             calls = call_log.read(profile.home, "error")
             for name, count in Counter(

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .cron_records import CronRecords
-from .lineage import Lineage
-from .pricing import Entry, Pricing, listed_rates
-from .request import Request, mistake
-from .script import (
+from ..request import Request, mistake
+from ..sync_script import (
     EXIT_NO_HERMES,
     Bookkeeper,
     Failure,
@@ -26,8 +23,11 @@ from .script import (
     real_path,
     text_of,
 )
-from .spend import Scope, Spend, Window, added, listed, merged
-from .sums import Sums
+from .cron_history import CronRecords
+from .lineage import Lineage
+from .pricing import Entry, Pricing, listed_rates
+from .running_totals import Sums
+from .spending import Scope, Spend, Window, added, listed, merged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

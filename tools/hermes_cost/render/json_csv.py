@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ..store.spending import FIRST_DAY, USER_PRICED, Spend, Window, usd
+from ..sync_script import DOLLAR, Usage, printable
 from .money import Currency
 from .report import Report, Row
-from .script import DOLLAR, Usage, printable
-from .spend import FIRST_DAY, USER_PRICED, Spend, Window, usd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

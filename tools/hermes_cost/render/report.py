@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ..store.spending import Spend, added
+from ..sync_script import NamedTuple
 from .money import Currency, labelled, marked
-from .script import NamedTuple
-from .spend import Spend, added
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from datetime import date
 
-from .books import SPEND, Books, spend_in
+from ..render.report import Report, Section
+from ..request import mistake
+from ..store.reader import SPEND, Books, spend_in
+from ..store.spending import Scope, Spend, added, merged
+from ..sync_script import NamedTuple, counted
 from .cron import job_named
-from .notes import filters_of, footnotes
+from .footnotes import filters_of, footnotes
 from .periods import in_order
-from .report import Report, Section
-from .request import mistake
-from .script import NamedTuple, counted
-from .spend import Scope, Spend, added, merged
 
 EXIT_OVER = 1
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .books import Books
-from .notes import footnotes, headline, nothing
-from .report import CALLS, COST, TOKENS, Column, Report, Row, Table, dearest_first, percent, shortened, summed
-from .request import Request
-from .spend import Scope, Spend, added, merged
+from ..render.report import CALLS, COST, TOKENS, Column, Report, Row, Table, dearest_first, percent, shortened, summed
+from ..request import Request
+from ..store.reader import Books
+from ..store.spending import Scope, Spend, added, merged
+from .footnotes import footnotes, headline, nothing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

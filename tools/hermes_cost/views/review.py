@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from .books import Books
-from .cron import job_rows
-from .groups import by_auxiliary, ranked
-from .money import Currency
-from .notes import footnotes, headline, nothing
-from .report import (
+from ..render.money import Currency
+from ..render.report import (
     CALLS,
     COST,
     TOKENS,
@@ -22,9 +18,13 @@ from .report import (
     shortened,
     summed,
 )
-from .script import NamedTuple, counted
-from .spend import Scope, Spend, added
-from .tool_use import ToolUse
+from ..store.reader import Books
+from ..store.spending import Scope, Spend, added
+from ..store.tool_use import ToolUse
+from ..sync_script import NamedTuple, counted
+from .cron import job_rows
+from .footnotes import footnotes, headline, nothing
+from .groups import by_auxiliary, ranked
 from .waste import Finding, job_findings, model_findings, session_findings
 
 TYPE_CHECKING = False

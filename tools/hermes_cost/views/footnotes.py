@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .books import Books
-from .request import Request
-from .script import counted
-from .spend import ESTIMATED, INCLUDED, UNPRICED, USER_PRICED, Scope, Spend, Window
+from ..request import Request
+from ..store.reader import Books
+from ..store.spending import ESTIMATED, INCLUDED, UNPRICED, USER_PRICED, Scope, Spend, Window
+from ..sync_script import counted
 
 WHY_WITHHELD = {
     "proxy": "went through CC Switch's proxy, which lists them itself",

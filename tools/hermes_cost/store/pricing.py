@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from .script import (
+from ..sync_script import (
     EXIT_NO_DASHBOARD,
     QUARTER_HOUR,
     Dashboard,
@@ -19,7 +19,7 @@ from .script import (
     digest,
     find_dashboard,
 )
-from .spend import Spend, day_of, label_of
+from .spending import Spend, day_of, label_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from datetime import date, timedelta
 
-from .script import DOLLAR, NOTHING, NamedTuple, Price, Usage, total_of
+from ..sync_script import DOLLAR, NOTHING, NamedTuple, Price, Usage, total_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .script import DOLLAR, NamedTuple, places_to_show
-from .spend import ESTIMATED, INCLUDED, UNPRICED, Spend
+from ..store.spending import ESTIMATED, INCLUDED, UNPRICED, Spend
+from ..sync_script import DOLLAR, NamedTuple, places_to_show
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

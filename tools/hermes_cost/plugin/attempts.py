@@ -10,12 +10,7 @@ from datetime import date
 from itertools import islice
 from typing import Iterable, Sequence
 
-from . import call_log
-from .books import Books, spent_in
-from .call_log import Call
-from .notes import footnotes
-from .pricing import Entry
-from .report import (
+from ..render.report import (
     COST,
     INPUT_IN_ALL,
     OUTPUT,
@@ -28,9 +23,14 @@ from .report import (
     shortened,
     summed,
 )
-from .script import DAY, NOTHING, Usage, counted, total_of
-from .sessions import sessions_named
-from .spend import ESTIMATED, UNPRICED, Scope, Spend, Window, added, merged
+from ..store.pricing import Entry
+from ..store.reader import Books, spent_in
+from ..store.spending import ESTIMATED, UNPRICED, Scope, Spend, Window, added, merged
+from ..sync_script import DAY, NOTHING, Usage, counted, total_of
+from ..views.footnotes import footnotes
+from ..views.sessions import sessions_named
+from . import call_log
+from .call_log import Call
 
 USUAL_RATES = (20, 80, 2, 25)  # how input, output, cache reads and cache writes commonly compare in price
 SLACK = 1000  # seconds by which the ledger may have placed a call beside its true time

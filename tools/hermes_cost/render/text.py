@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ..sync_script import printable
 from .money import Currency
 from .report import COST, Column, Report, Section, Table
-from .script import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

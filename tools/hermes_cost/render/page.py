@@ -6,15 +6,15 @@ import os
 import time
 from html import escape
 
-from .books import Books
-from .cron import job_rows, job_table
-from .groups import by_auxiliary, group_table, ranked
+from ..store.reader import Books
+from ..store.spending import Scope, Spend, merged, minute_of
+from ..sync_script import counted, printable
+from ..views.cron import job_rows, job_table
+from ..views.footnotes import footnotes, headline, nothing
+from ..views.groups import by_auxiliary, group_table, ranked
+from ..views.overview import calendar, recent_rows
 from .money import Currency
-from .notes import footnotes, headline, nothing
-from .overview import calendar, recent_rows
 from .report import CALLS, COST, Column, Row, Table, shortened, summed
-from .script import counted, printable
-from .spend import Scope, Spend, merged, minute_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .books import Books
-from .report import Report
-from .request import VIEWS
+from ..render.report import Report
+from ..request import VIEWS
+from ..store.reader import Books
 
 
 def report_of(books: Books) -> Report:

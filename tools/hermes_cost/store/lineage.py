@@ -6,7 +6,7 @@ once is kept in a table of our own.
 
 from __future__ import annotations
 
-from .script import Ledger, NamedTuple, batches
+from ..sync_script import Ledger, NamedTuple, batches
 
 UNKNOWN, UNKNOWN_JOB = "unknown", "(unknown)"
 SCHEMA = (

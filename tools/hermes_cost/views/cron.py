@@ -6,9 +6,7 @@ before its agent started.
 
 from __future__ import annotations
 
-from .books import SPEND, Books, spend_in
-from .notes import footnotes, headline, nothing
-from .report import (
+from ..render.report import (
     CALLS,
     COST,
     TOKENS,
@@ -23,9 +21,11 @@ from .report import (
     summed,
     text_column,
 )
-from .request import Request, mistake
-from .script import NamedTuple, counted, text_of
-from .spend import Scope, Spend, iso_time
+from ..request import Request, mistake
+from ..store.reader import SPEND, Books, spend_in
+from ..store.spending import Scope, Spend, iso_time
+from ..sync_script import NamedTuple, counted, text_of
+from .footnotes import footnotes, headline, nothing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,9 +52,7 @@ def without_session(scope: Scope) -> str:
 
 def runs_of(books: Books, scope: Scope, job: str, most: int = -1) -> list[Run]:
     """A job's runs, the latest first."""
-    starts = (
-        f"SELECT DISTINCT started_at FROM cost_sessions WHERE job = ? AND {scope.sql} ORDER BY 1 DESC LIMIT {most}"
-    )
+    starts = f"SELECT DISTINCT started_at FROM cost_sessions WHERE job = ? AND {scope.sql} ORDER BY 1 DESC LIMIT {most}"
     found = books.query(
         "SELECT started_at, (SELECT name FROM sessions WHERE id = lead),"
         " (SELECT status FROM cost_executions WHERE cost_executions.session = lead AND cost_executions.session > 0),"

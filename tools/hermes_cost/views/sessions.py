@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from .books import SPEND, Books, spend_in, spent_in
-from .notes import footnotes, headline, nothing, token_note
-from .report import (
+from ..render.report import (
     CACHE,
     CALLS,
     COST,
@@ -19,15 +17,17 @@ from .report import (
     summed,
     text_column,
 )
-from .request import mistake
-from .script import NamedTuple, counted, text_of
-from .spend import Scope, Spend, added, iso_time, listed
+from ..request import mistake
+from ..store.reader import SPEND, Books, spend_in, spent_in
+from ..store.spending import Scope, Spend, added, iso_time, listed
+from ..sync_script import NamedTuple, counted, text_of
+from .footnotes import footnotes, headline, nothing, token_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Sequence
 
-    from .pricing import Entry
+    from ..store.pricing import Entry
 
 LEAD = "job, started_at, lead"  # the start of the table's key, so that grouping by it needs no sorting
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from datetime import datetime
 
-from .script import EXIT_BAD_HERMES, Database, Failure, Ledger, NamedTuple, digest, read_bytes, text_of
+from ..sync_script import EXIT_BAD_HERMES, Database, Failure, Ledger, NamedTuple, digest, read_bytes, text_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

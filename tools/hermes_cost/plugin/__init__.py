@@ -1,0 +1,1 @@
+"""What runs inside Hermes: the slash commands and the call log."""

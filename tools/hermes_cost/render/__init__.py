@@ -1,0 +1,1 @@
+"""Turns a view's report into text, JSON, CSV or a page."""
