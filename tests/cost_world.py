@@ -90,13 +90,13 @@ class Context:
 
 class CostTest(MachineTest):
     def cost(self, *args, **options):
-        return self.m.run(*args, script="tools/hermes_cost", **options)
+        return self.m.run_checked(*args, script="tools/hermes_cost", **options)
 
     def text(self, *args, **options):
         return flat(self.cost(*args, **options).stdout)
 
     def document(self, *args, **options):
-        return self.m.json(*args, script="tools/hermes_cost", **options)
+        return self.m.json_checked(*args, script="tools/hermes_cost", **options)
 
     def rows(self, *args, **options):
         """A view's rows by key, after checking that they add up to its total."""

@@ -85,11 +85,11 @@ class Lives(CostTest):
                     if life.dice.random() < 0.5:
                         report("daily")
                     if life.dice.random() < 0.1:
-                        m.run()
+                        m.run_checked()
                 self.check_views(life)
                 self.check_rebuild(m)
-                m.run()
-                m.run("--reprice")
+                m.run_checked()
+                m.run_checked("--reprice")
                 self.assertAlmostEqual(m.dashboard.totals().cost * 1e9, report("daily", "--all").total.cost, delta=100)
                 self.assertNotIn("dashboard", " ".join(report("daily", "--all").notes))
 
@@ -112,7 +112,9 @@ class Lives(CostTest):
     def check_rebuild(self, m):
         def sums():
             with closing(sqlite3.connect(str(m.ledger))) as db, db:
-                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in plugin("store.running_totals").TABLES]
+                found = [
+                    db.execute(f"SELECT * FROM {table}").fetchall() for table in plugin("store.running_totals").TABLES
+                ]
                 db.execute("DELETE FROM settings WHERE name = 'cost_fingerprint'")
             return found
 
@@ -131,7 +133,7 @@ class Growth(CostTest):
             session = run_job(hermes, "job", at, status=("completed", "failed", None)[number % 3])
             hermes.call(f"child{number}", at=at + 9, source="subagent", parent=session)
             execute(hermes, "job", at + 45, "failed", seconds=1)
-        m.run()
+        m.run_checked()
 
         def counting(*args, **options):
             db = connect(*args, **options)

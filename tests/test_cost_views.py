@@ -114,7 +114,7 @@ class Grouping(CostTest):
     def test_another_machine_is_a_further_profile(self):
         vps = Machine(self.m.home / "vps", dashboard=False)
         vps.hermes().call("far", 6)
-        vps.run("--export", vps.home / "out.json")
+        vps.run_checked("--export", vps.home / "out.json")
         calls = self.column("calls", "profiles", "--import", vps.home / "out.json")
         self.assertEqual([count for name, count in calls.items() if name.endswith("/default")], [6])
 
@@ -214,35 +214,35 @@ class Prices(CostTest):
         shown = self.text("models")
         for words in ("000 $2.00", "~$1.50", "000 included", "the rates of 2024-08-16", "counted as 0: mystery."):
             self.assertIn(words, shown)
-        self.m.run()
+        self.m.run_checked()
         self.assertAlmostEqual(self.m.dashboard.totals().cost, self.document("daily")["total"]["cost_usd"])
 
     def test_new_prices_show_at_once_and_the_dashboard_is_said_to_differ_until_repriced(self):
         self.m.hermes().call("a", 2, tokens=MILLION, cost=1)
-        self.m.sync()
+        self.m.sync_checked()
         self.assertNotIn("dashboard", self.text("daily"))
         self.m.write_prices({"model": "glm*", "input": 3, "output": 0, "cache_read": 0})
         self.assertRegex(self.text("daily"), r"cost \$6.00 .* the dashboard shows \$4.00 less. .*--reprice")
-        self.m.run("--reprice")
+        self.m.run_checked("--reprice")
         self.assertNotIn("dashboard", self.text("daily"))
 
     def test_withheld_usage_is_counted_and_said_to_be_missing_from_the_dashboard(self):
         h = self.m.hermes()
         h.call("before", 10, at=noon(2), shown=False)
         self.cost("daily")
-        self.m.sync("--first-run", "baseline")
+        self.m.sync_checked("--first-run", "baseline")
         h.call("after", 3)
-        self.m.sync()
+        self.m.sync_checked()
         self.assertRegex(self.text("daily"), r"for 13 calls.* 10 calls \(\$0.1000\) .*baseline")
         self.assertNotIn("dashboard", self.text("daily", "--days", 1))
-        self.m.run("--backfill")
+        self.m.run_checked("--backfill")
         self.assertNotIn("dashboard", self.text("daily"))
 
     def test_the_syncs_cost_source_is_used_and_the_dashboard_is_left_alone(self):
         h = self.m.hermes()
         h.call("a", tokens=MILLION, cost=9)
         self.assertEqual(self.column("cost_usd", "models"), {"glm-5.2": 9})
-        self.m.run("--cost-source", "pricing")
+        self.m.run_checked("--cost-source", "pricing")
         h.call("a", tokens=MILLION, cost=9)
         before = self.m.dashboard.fingerprint()
         self.assertEqual(self.column("cost_usd", "models"), {"glm-5.2": 3})

@@ -46,7 +46,9 @@ class Crashes(MachineTest):
         for boundary in itertools.count():
             m = Machine(self.m.home / str(boundary))
             prepare(m)
-            run = m.run(PROJECT / "hermes_usage_sync.py", *args, script=wrapper, code=(0, 99), BOUNDARY=str(boundary))
+            run = m.run_checked(
+                PROJECT / "hermes_usage_sync.py", *args, script=wrapper, code=(0, 99), BOUNDARY=str(boundary)
+            )
             if run.returncode == 0:
                 self.assertGreaterEqual(boundary, 3)
                 return
@@ -64,10 +66,10 @@ class Crashes(MachineTest):
 
     def test_a_first_sync(self):
         for m in self.at_each_boundary(self.long_history):
-            m.run("--check")
+            m.run_checked("--check")
             self.life_goes_on(m)
-            m.sync()
-            m.run("--report")
+            m.sync_checked()
+            m.run_checked("--report")
 
     def test_a_later_sync(self):
         def prepare(m):
@@ -76,53 +78,53 @@ class Crashes(MachineTest):
 
         for m in self.at_each_boundary(prepare):
             self.life_goes_on(m)
-            m.sync()
+            m.sync_checked()
 
     def test_a_refill(self):
         def prepare(m):
             empty = m.dashboard.backup()
             self.long_history(m)
-            m.sync()
+            m.sync_checked()
             m.dashboard.restore(empty)
 
         for m in self.at_each_boundary(prepare):
             self.life_goes_on(m)
-            m.sync()
+            m.sync_checked()
 
     def test_a_purge_is_undone_or_finished_by_the_next_sync(self):
         def prepare(m):
             used(m).call("busy", 1100)
-            m.sync()
+            m.sync_checked()
             m.dashboard.rollup()
 
         for m in self.at_each_boundary(prepare, "--purge"):
             self.life_goes_on(m)
-            m.sync()
+            m.sync_checked()
 
     def test_an_adoption_is_done_whole_or_asked_for_again(self):
         def prepare(m):
             m.hermes().call("old", 10, at=noon(45))
-            m.sync()
+            m.sync_checked()
             m.ledger.unlink()
             m.hermes().call("later", 1100, at=noon(42))
 
         for m in self.at_each_boundary(prepare, "--adopt"):
-            if m.run(code=(0, 40)).returncode:
-                m.run("--adopt")
+            if m.run_checked(code=(0, 40)).returncode:
+                m.run_checked("--adopt")
             self.life_goes_on(m)
-            m.sync()
+            m.sync_checked()
 
     def test_a_reprice_is_finished_by_running_it_again(self):
         def prepare(m):
             for days in (45, 2):
                 m.hermes().call(f"s{days}", 30, at=noon(days), tokens=MILLION, true_cost=3)
-            m.run()
+            m.run_checked()
             m.dashboard.rollup()
             m.write_prices({"model": "*", "input": 3, "output": 0, "cache_read": 0})
 
         for m in self.at_each_boundary(prepare, "--reprice"):
-            m.sync("--reprice")
-            m.run("--report")
+            m.sync_checked("--reprice")
+            m.run_checked("--report")
 
     @unittest.skipIf(sys.platform == "win32", "needs a limit on file size")
     def test_a_full_disk_loses_nothing(self):
@@ -132,11 +134,11 @@ class Crashes(MachineTest):
         for kib in (0, 16, 80, 128, 200, 500):
             m = Machine(self.m.home / str(kib))
             m.hermes(journal="DELETE").call("old", 1500, at=noon(45))
-            run = m.run(PROJECT / "hermes_usage_sync.py", kib * 1024, script=wrapper, code=30)
+            run = m.run_checked(PROJECT / "hermes_usage_sync.py", kib * 1024, script=wrapper, code=30)
             failures.add("ledger" in run.stderr)
             self.assertEqual([name for name in os.listdir(m.dashboard.path.parent) if name.endswith(".tmp")], [])
             self.life_goes_on(m)
-            m.sync()
+            m.sync_checked()
             with closing(sqlite3.connect(f"{m.dashboard.path}.hermes-usage-sync.bak")) as backup:
                 self.assertEqual(backup.execute("PRAGMA integrity_check").fetchall(), [("ok",)])
         self.assertEqual(failures, {True, False}, "both databases must have been hit")

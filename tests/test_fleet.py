@@ -23,28 +23,28 @@ class Fleet(MachineTest):
         for days, calls in ((9, 4), (5, 1), (2, 6)):
             h.call("chat", calls, at=noon(days))
         h.call("local-relay", 2, url=f"http://127.0.0.1:8000/{SECRET}")
-        vps.run("--export", first)
+        vps.run_checked("--export", first)
         assert SECRET.encode() not in first.read_bytes() and not vps.ledger.exists()
-        m.sync("--import", first)
+        m.sync_checked("--import", first)
         h.call("chat", 3)
-        vps.run("--export", second)
+        vps.run_checked("--export", second)
         for export in (second, second, first):
-            m.sync("--import", export)
+            m.sync_checked("--import", export)
         h.call("chat", 1)
         m.hermes().call("here", 2)
-        vps.run("--export", second)
-        m.sync("--import", second)
-        m.sync()
+        vps.run_checked("--export", second)
+        m.sync_checked("--import", second)
+        m.sync_checked()
 
     def test_a_cut_off_export_is_refused(self):
         m = self.m
         vps, export = server(m), m.home / "vps.export"
         for session in range(20):
             vps.hermes().call(f"s{session}", shown=False)
-        vps.run("--export", export)
+        vps.run_checked("--export", export)
         export.write_bytes(export.read_bytes()[: export.stat().st_size // 2])
         m.hermes().call("here", 2)
-        m.sync("--import", export, code=11)
+        m.sync_checked("--import", export, code=11)
 
     def test_a_remote_needs_nothing_installed(self):
         m = self.m
@@ -55,34 +55,36 @@ class Fleet(MachineTest):
             f"import subprocess, sys\nsys.exit(subprocess.call([sys.executable, *sys.argv[1:]], env={vps.env!a}))"
         )
         python = f'"{Path(sys.executable).as_posix()}"'
-        m.sync("--remote", f'{python} -c "raise SystemExit(255)"', "--remote", f'{python} "{hop.as_posix()}"', code=10)
+        m.sync_checked(
+            "--remote", f'{python} -c "raise SystemExit(255)"', "--remote", f'{python} "{hop.as_posix()}"', code=10
+        )
         vps.hermes().call("there", 4)
-        m.sync("--remote", f'{python} "{hop.as_posix()}"')
+        m.sync_checked("--remote", f'{python} "{hop.as_posix()}"')
 
     def export_of(self, machine):
-        return machine.run("--export", "-").stdout
+        return machine.run_checked("--export", "-").stdout
 
     def test_an_export_survives_powershell(self):
         m, vps = self.m, server(self.m)
         vps.hermes("机器人").call("会话", 3, model="模型")
         for encoding in ("utf-16", "utf-8-sig"):
             (m.home / "saved").write_bytes(self.export_of(vps).replace("\n", "\r\n").encode(encoding))
-            m.sync("--import", m.home / "saved")
+            m.sync_checked("--import", m.home / "saved")
 
     def test_a_folder_and_standard_input(self):
         m, folder = self.m, self.m.home / "drop"
         folder.mkdir()
-        m.run("--import", folder, code=10)
+        m.run_checked("--import", folder, code=10)
         (folder / "desktop.ini").write_text("[.ShellClassInfo]")
         for name in ("one", "two"):
             other = server(m, name)
             other.hermes().call(name, 2)
-            other.run("--export", folder / name)
-        m.sync("--import", folder)
+            other.run_checked("--export", folder / name)
+        m.sync_checked("--import", folder)
         other.hermes().call("two")
         command = [sys.executable, PROJECT / "hermes_usage_sync.py", "--import", "-"]
         subprocess.run(command, input=self.export_of(other), text=True, env=m.env, check=True, capture_output=True)
-        m.agrees()
+        m.assert_agrees()
 
     def test_a_wrong_export_is_refused_by_name(self):
         m, vps, path = self.m, server(self.m), self.m.home / "wrong.export"
@@ -96,19 +98,19 @@ class Fleet(MachineTest):
             (good[:-9], "cut off"),
         ):
             path.write_text(content)
-            self.assertRegex(m.json("--import", path, code=11)["error"], f"wrong.export: .*{reason}")
+            self.assertRegex(m.json_checked("--import", path, code=11)["error"], f"wrong.export: .*{reason}")
         path.write_text(good)
         with mock.patch("hermes_usage_sync.LARGEST_EXPORT", 100):
-            self.assertIn("it is over", m.call("--import", path).document["error"])
-        m.agrees()
+            self.assertIn("it is over", m.perform_checked("--import", path).document["error"])
+        m.assert_agrees()
 
     def test_importing_our_own_export_adds_nothing(self):
         m, h = self.m, self.m.hermes()
         for _ in range(2):
             h.call("a", 3)
-            m.run("--export", m.home / "own")
-            m.sync("--import", m.home / "own")
-        self.assertEqual(m.json("--report")["differences"], {})
+            m.run_checked("--export", m.home / "own")
+            m.sync_checked("--import", m.home / "own")
+        self.assertEqual(m.json_checked("--report")["differences"], {})
 
     def test_another_machines_loopback_is_not_our_proxy_except_under_wsl(self):
         m, path = self.m, self.m.home / "export"
@@ -116,7 +118,7 @@ class Fleet(MachineTest):
             other = server(m, str(wsl))
             other.hermes().call(str(wsl), 2, url="http://127.0.0.1:15721/v1", shown=not wsl)
             path.write_text(json.dumps({**json.loads(self.export_of(other)), "wsl": wsl}))
-            m.sync("--import", path)
+            m.sync_checked("--import", path)
 
     def test_a_remote_that_hangs_chatters_or_has_a_bad_profile(self):
         m, vps, hop = self.m, server(self.m), self.m.home / "hop.py"
@@ -127,8 +129,8 @@ class Fleet(MachineTest):
             f"sys.exit(subprocess.call([sys.executable, *sys.argv[1:]], env={vps.env!a}))"
         )
         python = f'"{Path(sys.executable).as_posix()}"'
-        self.assertIn("broken", m.json("--remote", f'{python} "{hop.as_posix()}"', code=11)["error"])
+        self.assertIn("broken", m.json_checked("--remote", f'{python} "{hop.as_posix()}"', code=11)["error"])
         m.hermes().call("here")
-        hung = m.json("--remote", f'{python} -c "import time; time.sleep(99)"', "--remote-timeout", 1, code=10)
+        hung = m.json_checked("--remote", f'{python} -c "import time; time.sleep(99)"', "--remote-timeout", 1, code=10)
         self.assertIn("no answer in 1 s", hung["error"])
-        m.sync("--remote", "no-such-program", "--remote", '"unclosed', code=10)
+        m.sync_checked("--remote", "no-such-program", "--remote", '"unclosed', code=10)

@@ -63,23 +63,23 @@ class Fuzz(MachineTest):
             h.call("odd", 3, at=noon(3), every=4000)
             h.call("odd", 2, model="gpt-5", task="vision" if h.shape == "current" else "", provider="auto", cost=0)
             if dice.random() < 0.5:
-                m.call()
+                m.perform_checked()
             tables = {"sessions": "id", "messages": "session_id", "session_model_usage": "session_id"}
             table = dice.choice([name for (name,) in h.sql("SELECT name FROM sqlite_master") if name in tables])
             what = spoil(dice, h, table, f"{tables[table]} = 'odd'")
             if "api_call_count = 1e6" in what:  # possible, and slow
                 continue
-            self.assertEqual(m.call().code, 0, what)
+            self.assertEqual(m.perform_checked().code, 0, what)
             self.assertEqual(
                 len(m.dashboard.sql("SELECT 1 FROM proxy_request_logs WHERE session_id = 'good'")), 3, what
             )
             self.assert_rows_are_sound(m, what)
-            self.assertEqual(m.call().document["inserted"], 0, what)
-            self.assertEqual(m.call("--report").code, 0, what)
-            self.assertIn(m.call("--check").code, (0, 42), what)
-            self.assertEqual(m.call("--export", m.home / "export").code, 0, what)
+            self.assertEqual(m.perform_checked().document["inserted"], 0, what)
+            self.assertEqual(m.perform_checked("--report").code, 0, what)
+            self.assertIn(m.perform_checked("--check").code, (0, 42), what)
+            self.assertEqual(m.perform_checked("--export", m.home / "export").code, 0, what)
             other = Machine(m.home / "other")
-            self.assertEqual(other.call("--import", m.home / "export").code, 0, what)
+            self.assertEqual(other.perform_checked("--import", m.home / "export").code, 0, what)
             self.assert_rows_are_sound(other, what)
 
     def test_dashboard_cells(self):
@@ -87,16 +87,16 @@ class Fuzz(MachineTest):
             h = m.hermes()
             h.call("old", 2, at=noon(45))
             h.call("new", 2, cost=0)
-            m.call()
+            m.perform_checked()
             m.dashboard.rollup()
             table = dice.choice(("proxy_request_logs", "usage_daily_rollups", "model_pricing", "proxy_config"))
             what = spoil(dice, m.dashboard, table, "1" if table in ("model_pricing", "proxy_config") else OURS)
             h.call("later", 2, cost=0)
             for args in (*MODES, ("--adopt",), ("--purge", "--yes")):
-                outcome = m.call(*args)
+                outcome = m.perform_checked(*args)
                 self.assertIn(outcome.code, (0, 40, 42), (what, args, outcome.document))
                 json.dumps(outcome.document, allow_nan=False)
-            if m.call().code == 0:
+            if m.perform_checked().code == 0:
                 self.assertEqual(m.dashboard.totals().requests, 6, what)
             else:  # rows that are no longer ours still hold their ids
                 self.assertRegex(what, "app_type|provider_id")
@@ -106,7 +106,7 @@ class Fuzz(MachineTest):
         for dice, m in self.rounds():
             h = m.hermes(journal="DELETE")
             h.call("a", 3)
-            m.call()
+            m.perform_checked()
             h.call("a", 2)
             path = dice.choice((h.path, m.ledger, m.dashboard.path))
             content = bytearray(path.read_bytes())
@@ -117,4 +117,4 @@ class Fuzz(MachineTest):
                 content[start : start + 4096] = bytes(dice.randrange(256) for _ in range(4096))
             path.write_bytes(content)
             for args in MODES:
-                self.assertIn(m.call(*args).code, (0, 11, 21, 30, 40, 42), (path.name, start))
+                self.assertIn(m.perform_checked(*args).code, (0, 11, 21, 30, 40, 42), (path.name, start))

@@ -17,7 +17,7 @@ class WithOneProgram(MachineTest):
         (self.path / os.path.basename(program)).symlink_to(program)
 
     def install(self, *arguments, code=0):
-        done = self.m.run(*arguments, script="tools/install.py", code=code, PATH=str(self.path))
+        done = self.m.run_checked(*arguments, script="tools/install.py", code=code, PATH=str(self.path))
         return " ".join(done.stdout.split())
 
 
@@ -41,7 +41,7 @@ class RealCrontab(WithOneProgram):
         *kept, ours = self.crontab("-l").stdout.splitlines(keepends=True)
         self.assertEqual(b"".join(kept), others)
         subprocess.run(as_cron_runs(ours.decode()), shell=True, env={"PATH": os.defpath}, check=True)
-        self.m.agrees()
+        self.m.assert_agrees()
         self.assertIn("inserted=3", self.install("status"))
         self.install("uninstall")
         self.assertEqual(self.crontab("-l").stdout, others)

@@ -207,7 +207,7 @@ class Cron(InstallerTest):
     def test_the_line_fills_the_dashboard(self):
         self.install("schedule", "--via", "cron")
         self.fire(as_cron_runs(*self.crontab.lines()), shell=True)
-        self.m.agrees()
+        self.m.assert_agrees()
 
     @posix_only
     def test_a_command_too_long_for_cron_runs_from_a_file(self):
@@ -231,7 +231,7 @@ class Launchd(InstallerTest):
         self.assertEqual((self.agent()["StartInterval"], self.agent()["RunAtLoad"]), (900, True))
         self.assertTrue((self.m.home / "Library/LaunchAgents/local.hermes-usage-sync.plist").is_file())
         self.fire(self.agent()["ProgramArguments"])
-        self.m.agrees()
+        self.m.assert_agrees()
 
     def test_a_refused_change_loads_the_old_agent_again(self):
         self.install("schedule", "--via", "launchd")
@@ -245,7 +245,7 @@ class Launchd(InstallerTest):
         variables = {"HERMES_HOME": "moved hermes", "CC_SWITCH_HOME": "~/moved dashboard", "API_KEY": "sk-secret"}
         self.install("schedule", "--via", "launchd", "--", "--state=my.db", HERMES_USAGE_SYNC_HOME="logs", **variables)
         self.fire(self.agent()["ProgramArguments"])
-        self.m.agrees()
+        self.m.assert_agrees()
         self.assertTrue(os.path.isfile("my.db") and os.path.isfile("logs/sync.log"))
         self.assertNotIn("sk-secret", str(self.agent()))
 
@@ -257,7 +257,7 @@ class Launchd(InstallerTest):
         self.m.root.rename("far")
         self.install("schedule", "--via", "launchd", "--", "--remote", "far-python", PATH=os.path.abspath("bin"))
         self.fire(self.agent()["ProgramArguments"])
-        self.m.agrees()
+        self.m.assert_agrees()
 
 
 class Systemd(InstallerTest):
@@ -282,7 +282,7 @@ class Systemd(InstallerTest):
         line = re.sub(r"([%$])(.)", lambda found: found[1] if found[1] == found[2] else "replaced", line)
         words = re.findall(r""""(?:\\.|[^"])*"|'[^']*'|\S+""", line)
         self.fire([json.loads(word) if word[0] == '"' else word.strip("'") for word in words])
-        self.m.agrees()
+        self.m.assert_agrees()
 
     def test_units_under_xdg_config_home_are_linked_for_systemd(self):
         self.install("schedule", "--via", "systemd", XDG_CONFIG_HOME=str(self.m.home / "xdg"))
@@ -338,7 +338,7 @@ class TaskScheduler(InstallerTest):
         self.install("schedule", "--via", "schtasks")
         line = " ".join(self.schtasks.value(f"Actions/Exec/{part}") for part in ("Command", "Arguments"))
         self.fire(winreg.ExpandEnvironmentStrings(line))
-        self.m.agrees()
+        self.m.assert_agrees()
 
 
 class HermesCron(InstallerTest):
@@ -350,7 +350,7 @@ class HermesCron(InstallerTest):
         self.install("schedule", "--via", "hermes")
         (job,) = jobs_in(self.m.root)
         self.fire([sys.executable, str(self.m.root / "scripts" / job["script"])])
-        self.m.agrees()
+        self.m.assert_agrees()
 
     def test_other_jobs_stay_even_under_our_name(self):
         theirs = {"id": "theirs", "name": "hermes-usage-sync", "script": None, "schedule": {"kind": "cron"}}

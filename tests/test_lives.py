@@ -55,7 +55,7 @@ class Life:
 
     def run(self, *args, code=0):
         self.wait(2)
-        outcome = self.m.call(*args)
+        outcome = self.m.perform_checked(*args)
         assert outcome.code in (code if isinstance(code, tuple) else (code,)), (args, outcome.code, outcome.document)
         return outcome
 
@@ -240,7 +240,7 @@ class Life:
         self.vps.truth = self.m.truth
         self.spend(self.vps.hermes(), self.dice.choice(("there", "api-1234")))
         self.exports.append(self.m.home / next(self.names))
-        assert self.vps.call("--export", self.exports[-1]).code == 0
+        assert self.vps.perform_checked("--export", self.exports[-1]).code == 0
         order = [self.dice.choice(self.exports), self.exports[-1]]
         self.dice.shuffle(order)
         self.sync(*(f"--import={export}" for export in order))

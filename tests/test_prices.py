@@ -29,30 +29,30 @@ class Prices(MachineTest):
                 tokens=MILLION,
                 true_cost=cost,
             )
-        m.sync()
+        m.sync_checked()
 
     def test_repricing_reaches_rolled_up_days(self):
         m = self.m
         h = m.hermes()
         h.call("old", 2, at=noon(45), tokens=MILLION, true_cost=3)
         h.call("new", 2, tokens=MILLION, true_cost=3)
-        m.run()
+        m.run_checked()
         m.dashboard.rollup()
         m.write_prices({"model": "glm-*", "input": 3, "output": 9, "cache_read": 1})
         before = m.dashboard.fingerprint()
-        m.run("--reprice", "--dry-run")
+        m.run_checked("--reprice", "--dry-run")
         assert m.dashboard.fingerprint() == before
-        m.run("--reprice", "--days", 7)
+        m.run_checked("--reprice", "--days", 7)
         assert abs(m.dashboard.totals().cost - 6.02) < 1e-6
         for args in (["--reprice"], ["--reprice"], []):
-            m.sync(*args)
+            m.sync_checked(*args)
 
     def test_a_wrong_price_file_is_named(self):
         m = self.m
         m.hermes().call("a", shown=False)
         m.write_prices({"model": "glm-*", "imput": 3, "output": 9, "cache_read": 1})
-        assert "imput" in m.json(code=2)["error"]
-        m.agrees()
+        assert "imput" in m.json_checked(code=2)["error"]
+        m.assert_agrees()
 
     def test_each_mistake_in_a_price_file_is_named(self):
         m, good = self.m, {"model": "glm-*", "input": 3, "output": 9, "cache_read": 1}
@@ -68,7 +68,7 @@ class Prices(MachineTest):
             ({"peak": {"utc": ["01:00-04:00"]}}, "'factor' is missing"),
         ):
             m.write_prices(good, {**good, **change})
-            self.assertRegex(m.call().document["error"], words)
+            self.assertRegex(m.perform_checked().document["error"], words)
         for content, words in (
             (b'{"rules": [],}', "not valid JSON .*line 1"),
             (b'{"rule": []}', "unknown key 'rule'"),
@@ -78,7 +78,7 @@ class Prices(MachineTest):
             (b" " * 2**21, "over 1 MiB"),
         ):
             (m.state / "prices.json").write_bytes(content)
-            self.assertRegex(m.json(code=2)["error"], words)
+            self.assertRegex(m.json_checked(code=2)["error"], words)
         self.assertFalse(m.ledger.exists())
 
     def test_provider_fallback_and_a_true_zero(self):
@@ -87,14 +87,14 @@ class Prices(MachineTest):
         h.call("local", provider="localhost", tokens=MILLION, true_cost=0)
         h.call("rare", model="rare", tokens=(0, 0, 0, 1_000_000), cost=0, true_cost=2)
         h.call("known")
-        m.sync()
+        m.sync_checked()
         m.dashboard.backfill_costs()
-        m.agrees()
-        self.assertEqual(m.json("--reprice")["repriced"], 0)
+        m.assert_agrees()
+        self.assertEqual(m.json_checked("--reprice")["repriced"], 0)
 
     def test_component_costs_add_up_to_the_total(self):
         self.m.hermes().call("a", 7, cost=0, tokens=(1001, 103, 5007, 0))
-        self.m.run()
+        self.m.run_checked()
         columns = ", ".join(f"{part}_cost_usd" for part in (*self.m.dashboard.PARTS, "total"))
         for *parts, total in self.m.dashboard.sql(f"SELECT {columns} FROM proxy_request_logs WHERE session_id = 'a'"):
             self.assertEqual((sum(map(Decimal, parts)), Decimal(parts[0])), (Decimal(total), Decimal("0.0015015")))
@@ -102,12 +102,12 @@ class Prices(MachineTest):
     def test_repricing_leaves_a_day_that_is_not_ours_alone(self):
         m, h = self.m, self.m.hermes()
         m.dashboard.add_row("someone-elses", noon(45) - 3600)
-        m.run("--adopt", "--hermes-db", h.path)
+        m.run_checked("--adopt", "--hermes-db", h.path)
         for days in (45, 44):
             h.call(f"s{days}", 2, at=noon(days), tokens=MILLION)
-        m.run("--rows", "delta")
+        m.run_checked("--rows", "delta")
         m.dashboard.rollup()
         m.write_prices({"model": "glm-*", "input": 3, "output": 9, "cache_read": 1})
-        result = m.json("--reprice")
+        result = m.json_checked("--reprice")
         self.assertEqual([day["date"] for day in result["daysLeft"]], [str(date.fromtimestamp(noon(45)))])
         self.assertAlmostEqual(m.dashboard.totals().cost, 0.5 + 0.02 + 6)

@@ -21,7 +21,7 @@ def manual(name):
 class Manual(MachineTest):
     def test_every_flag_variable_and_exit_code_is_in_the_reference(self):
         text = manual("docs/reference.md")
-        flags = set(re.findall(r"--[a-z-]+", self.m.run("--help").stdout))
+        flags = set(re.findall(r"--[a-z-]+", self.m.run_checked("--help").stdout))
         codes = [f"| {code} |" for name, code in vars(hermes_usage_sync).items() if name.startswith("EXIT_")]
         for word in (*(f"`{flag}" for flag in flags), *hermes_usage_sync.LOCATION_VARIABLES, *codes):
             self.assertIn(word, text)
@@ -32,7 +32,7 @@ class Manual(MachineTest):
         m = self.m
         m.hermes().call("a")
         for args in ([], ["--check"], ["--report"], ["--reprice"], ["--export", m.home / "e"], ["--purge"]):
-            for key in m.json(*args):
+            for key in m.json_checked(*args):
                 self.assertIn(f"`{key}`", manual("docs/reference.md"), args)
 
     def test_every_link_between_pages_leads_somewhere(self):
@@ -51,15 +51,15 @@ class Manual(MachineTest):
         at = 1_787_191_200  # 2026-08-20 02:00 UTC
         tokens = (1_000_000, 100_000, 5_000_000, 0)
         m.hermes().call("a", at=at, model="deepseek-v4-flash", provider="deepseek", tokens=tokens, true_cost=0.642)
-        m.sync()
+        m.sync_checked()
         self.assertIn("$0.642", manual("docs/prices.md"))
 
     def test_help_fits_80_columns(self):
-        self.assertLessEqual(max(map(len, self.m.run("--help").stdout.splitlines())), 80)
+        self.assertLessEqual(max(map(len, self.m.run_checked("--help").stdout.splitlines())), 80)
 
     def test_the_demo_runs_and_touches_nothing_of_the_users(self):
         before = set(self.m.home.rglob("*")), self.m.dashboard.fingerprint()
-        shown = self.m.run(script="tools/demo.py").stdout
+        shown = self.m.run_checked(script="tools/demo.py").stdout
         for words in ("All is well", "Added 6 requests", "Nothing to add", "Reconciled", "morning briefing"):
             self.assertIn(words, shown)
         self.assertEqual((set(self.m.home.rglob("*")), self.m.dashboard.fingerprint()), before)
@@ -127,7 +127,7 @@ class Installed(MachineTest):
         self.assertRegex(added, "^hermes.usage.sync")
         self.m.hermes().call("a", 3)
         self.call(self.bin / "hermes-usage-sync", env=self.m.env)
-        self.m.agrees()
+        self.m.assert_agrees()
         view = self.call(self.bin / "hermes-cost", "models", "--json", env=self.m.env)
         self.assertEqual(json.loads(view)["total"]["calls"], 3)
         self.call(self.bin / "hermes-cost", "--html", "page.html", env=self.m.env)

@@ -7,11 +7,11 @@ from world import TOKENS, MachineTest
 @needs_hermes
 class RealHermes(MachineTest):
     def assert_dashboard_shows_what_was_served(self, rig):
-        self.m.run()
+        self.m.run_checked()
         shown, served = self.m.dashboard.totals(), rig.truth()["total"]
         self.assertEqual(shown[:5], tuple(served[key] for key in ("calls", *TOKENS)))
         self.assertAlmostEqual(shown.cost, served["cost_usd"], places=8)
-        self.assertTrue(self.m.json("--report")["reconciled"])
+        self.assertTrue(self.m.json_checked("--report")["reconciled"])
         return shown.requests
 
     def test_two_profiles_across_two_syncs(self):
@@ -27,4 +27,4 @@ class RealHermes(MachineTest):
             rig.chat("LOOP1", profile="job")
             rig.cron("delegating", "DELEGATE")
             self.assertGreater(self.assert_dashboard_shows_what_was_served(rig), 10)
-            self.assertEqual(self.m.json("--check")["unpriced"], ["mock-unpriced"])
+            self.assertEqual(self.m.json_checked("--check")["unpriced"], ["mock-unpriced"])

@@ -1,9 +1,10 @@
 """A throw-away machine with Hermes and CC Switch databases, and the truth about what was spent.
 
-`Hermes` writes state.db as Hermes 0.19.0 does. `Dashboard` models CC Switch's tables, rollup and cost
-backfill. `Machine` holds both under a private home and runs the product there. Python 3.8+, any OS.
+`Hermes` writes a profile's state.db, agent.log and cron files as Hermes does. `Dashboard` models CC Switch's tables,
+rollup and cost backfill. `Machine` holds both under a private home and runs the product there. Python 3.8+, any OS.
 """
 
+import copy
 import json
 import os
 import shutil
@@ -15,7 +16,7 @@ import time
 import unittest
 from collections import Counter, namedtuple
 from contextlib import closing, contextmanager
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 from unittest import mock
 
@@ -28,6 +29,7 @@ TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tok
 COUNTERS = ("api_call_count", *TOKENS, "reasoning_tokens", "estimated_cost_usd", "actual_cost_usd")
 ROUTE = ("model", "billing_provider", "billing_base_url", "billing_mode")
 OURS = "app_type = 'hermes' AND provider_id = '_hermes_session'"
+NOT_INHERITED = ("HERMES", "CC_SWITCH", "XDG_", "PYTHON", "LANG", "LC_", "WSL_")
 SECRET = "never-leaves-hermes"
 MILLION = (1_000_000, 0, 0, 0)
 # Made-up dollars per million input, output, cache read and cache write tokens.
@@ -38,13 +40,41 @@ PRICES = {
     "claude-sonnet-4-5-20250929": (3, 15, 0.3, 3.75),
     "deepseek-v4-flash": (0.2, 0.4, 0.01, 0),
 }
+# A made-up models.dev catalogue. Its rates differ from PRICES, so a cost tells where it came from.
+LONG_PROMPTS = {"tier": {"type": "context", "size": 272_000}, "input": 8, "output": 36, "cache_read": 0.8}
+CATALOGUE = {
+    "openai": {"models": {"gpt-5.5": {"cost": {"input": 4, "output": 24, "cache_read": 0.4, "tiers": [LONG_PROMPTS]}}}},
+    "anthropic": {
+        "models": {"claude-sonnet-4-6": {"cost": {"input": 2, "output": 10, "cache_read": 0.2, "cache_write": 2.5}}}
+    },
+    "zai": {
+        "api": "https://api.z.ai/api/paas/v4",
+        "models": {"glm-5.2": {"cost": {"input": 1.2, "output": 3, "cache_read": 0.2, "cache_write": 0}}},
+    },
+    "zai-coding-plan": {
+        "api": "https://api.z.ai/api/coding/paas/v4",
+        "models": {"glm-5.2": {"cost": {"input": 0, "output": 0}}},
+    },
+}
+# Keywords for `Hermes.call`: where Hermes got its cost, and some routes.
+UNKNOWN = {"status": "unknown", "cost": 0, "cost_source": "none"}
+SNAPSHOT = {"cost_source": "official_docs_snapshot"}
+LIVE = {"cost_source": "provider_models_api"}
+OPENAI = {"provider": "openai-api", "url": "https://api.openai.com/v1"}
+ANTHROPIC = {"provider": "anthropic", "url": "https://api.anthropic.com"}
+DEEPSEEK = {"provider": "deepseek", "url": "https://api.deepseek.com/v1"}
+PLAN = {"provider": "zai", "url": "https://api.z.ai/api/coding/paas/v4"}
 
-Call = namedtuple("Call", "at model tokens cost")
+Call = namedtuple("Call", "at model tokens cost latency", defaults=[0])  # latency 0: the call is in no log
 Totals = namedtuple("Totals", "requests input output cache_read cache_write cost")
 
 
 def noon(days_ago):
     return datetime.combine(date.today() - timedelta(days_ago), datetime.min.time()).timestamp() + 12 * 3600
+
+
+def utc(text):
+    return datetime.fromisoformat(text + "+00:00").timestamp()
 
 
 def price(model, tokens):
@@ -57,6 +87,21 @@ def columns(names, kind):
 
 def marks(count):
     return ", ".join("?" * count)
+
+
+def call_line(number, model, provider, tokens, latency, version):
+    """The message that Hermes logs for a call. Version 0.19 does not tell cache writes from fresh input."""
+    fresh, output, read, written = tokens
+    prompt = fresh + read + written
+    line = f"API call #{number}: model={model} provider={provider} in={prompt} out={output} total={prompt + output}"
+    line += f" latency={latency:.1f}s"
+    if read:
+        line += f" cache={read}/{prompt} ({100 * read / prompt:.0f}%)"
+    if version == "0.19":
+        return line
+    if written:
+        line += f" write={written}"
+    return f"{line} id=gen-{number} upstream=Some Cloud"
 
 
 class Database:
@@ -77,15 +122,15 @@ class Database:
 
     def backup(self):
         with tempfile.TemporaryDirectory() as folder:
-            copy = Database(Path(folder, "copy.db"))
-            copy.copy_from(self)
-            return copy.path.read_bytes()
+            saved = Database(Path(folder, "copy.db"))
+            saved.copy_from(self)
+            return saved.path.read_bytes()
 
     def restore(self, content):
         with tempfile.TemporaryDirectory() as folder:
-            copy = Database(Path(folder, "copy.db"))
-            copy.path.write_bytes(content)
-            self.copy_from(copy)
+            saved = Database(Path(folder, "copy.db"))
+            saved.path.write_bytes(content)
+            self.copy_from(saved)
 
     def copy_from(self, other):
         """In place, as both programs restore."""
@@ -97,11 +142,19 @@ class Database:
 
 
 class Hermes(Database):
-    """One profile. `shape` is current, no-task, sessions-only or usage-only."""
+    """One profile. `shape` is current, no-task, sessions-only or usage-only.
 
-    def __init__(self, path, truth, shape="current", journal="WAL"):
+    With `logs` "0.19" or "0.22", main-loop calls also go to agent.log, on a clock `hours_off` from this machine's.
+    """
+
+    ADD = ", ".join(f"{counter} = COALESCE({counter}, 0) + ?" for counter in COUNTERS[:7])
+
+    def __init__(self, path, truth, shape="current", journal="WAL", logs=None, hours_off=0):
         super().__init__(path)
-        self.truth, self.shape = truth, shape
+        self.truth, self.shape, self.logs, self.hours_off = truth, shape, logs, hours_off
+        self.home, self.numbers = self.path.parent, Counter()
+        self.log_path = self.home / "logs/agent.log"
+        self.call_log_path = self.home / "plugin-data/hermes-cost/calls.jsonl"
         if self.path.exists():
             return
         with self.open() as db:
@@ -109,7 +162,8 @@ class Hermes(Database):
             if shape != "usage-only":
                 db.executescript(f"""
                     CREATE TABLE sessions (id TEXT PRIMARY KEY, source TEXT NOT NULL, session_key TEXT, model TEXT,
-                        system_prompt TEXT, parent_session_id TEXT, started_at REAL NOT NULL, ended_at REAL,
+                        model_config TEXT, system_prompt TEXT, parent_session_id TEXT, started_at REAL NOT NULL,
+                        ended_at REAL,
                         {columns(("message_count", "tool_call_count", *COUNTERS[:6]), "INTEGER DEFAULT 0")},
                         {columns(COUNTERS[6:], "REAL")},
                         {columns((*ROUTE[1:], "cost_status", "title", "cwd"), "TEXT")});
@@ -151,40 +205,140 @@ class Hermes(Database):
         parent=None,
         shown=True,
         usage_row=True,
+        cost_source=None,
+        latency=2.5,
     ):
         """Record `n` calls, the first at `at` (default: just now). `shown=False` keeps them out of the truth."""
         if at is None:
             time.sleep(n * every + 0.002)
             at = time.time() - n * every
         route, growth = (model, provider, url, mode), (1, *tokens, tokens[1] // 5, cost, 0)
-        add = ", ".join(f"{c} = COALESCE({c}, 0) + ?" for c in COUNTERS[:7])
+        logged = self.logs and not task
         with self.open() as db:
             for when in (at + i * every for i in range(n)):
                 if self.shape != "usage-only":
-                    db.execute(
-                        f"""INSERT OR IGNORE INTO sessions (id, source, parent_session_id, started_at,
-                        system_prompt, title, {", ".join(ROUTE)}) VALUES ({marks(10)})""",
-                        (session, source, parent, when - 0.5, SECRET, SECRET, *route),
-                    )
+                    self._open_session(db, session, when, source, parent, route)
                 if self.shape != "usage-only" and not task:
-                    db.execute(
-                        f"UPDATE sessions SET {add}, cost_status = ?, message_count = message_count + 2 WHERE id = ?",
-                        (*growth[:7], status, session),
-                    )
-                    db.executemany(
-                        "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)",
-                        [(session, "user", SECRET, when - 0.4), (session, "assistant", SECRET, when + 0.0005)],
-                    )
+                    self._count_in_session(db, session, when, growth, status)
                 if self.shape != "sessions-only" and usage_row:
-                    key = (session, *route, task)[: len(self.key)]
-                    db.execute(
-                        f"""INSERT INTO session_model_usage VALUES ({marks(len(key) + 12)})
-                        ON CONFLICT ({", ".join(self.key)}) DO UPDATE SET {add}, cost_status = excluded.cost_status,
-                        last_seen = excluded.last_seen""",
-                        (*key, *growth, None if task else status, None, when, when, *growth[:7]),
-                    )
+                    origin = (None, None) if task else (status, cost_source)
+                    self._count_in_row(db, (session, *route, task), when, growth, origin)
+                if logged:
+                    self.numbers[session] += 1
+                    self.log_call(session, when - 0.004, self.numbers[session], model, provider, tokens, latency)
                 if shown:
-                    self.truth.append(Call(when, model, tokens, cost if true_cost is None else true_cost))
+                    paid = cost if true_cost is None else true_cost
+                    self.truth.append(Call(when, model, tokens, paid, latency if logged else 0))
+
+    def _open_session(self, db, session, when, source, parent, route):
+        db.execute(
+            f"""INSERT OR IGNORE INTO sessions (id, source, parent_session_id, started_at, system_prompt, title,
+            {", ".join(ROUTE)}) VALUES ({marks(10)})""",
+            (session, source, parent, when - 0.5, SECRET, SECRET, *route),
+        )
+
+    def _count_in_session(self, db, session, when, growth, status):
+        db.execute(
+            f"UPDATE sessions SET {self.ADD}, cost_status = ?, message_count = message_count + 2 WHERE id = ?",
+            (*growth[:7], status, session),
+        )
+        db.executemany(
+            "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)",
+            [(session, "user", SECRET, when - 0.4), (session, "assistant", SECRET, when + 0.0005)],
+        )
+
+    def _count_in_row(self, db, key, when, growth, origin):
+        key = key[: len(self.key)]
+        db.execute(
+            f"""INSERT INTO session_model_usage VALUES ({marks(len(key) + 12)})
+            ON CONFLICT ({", ".join(self.key)}) DO UPDATE SET {self.ADD}, cost_status = excluded.cost_status,
+            cost_source = COALESCE(excluded.cost_source, cost_source), last_seen = excluded.last_seen""",
+            (*key, *growth, *origin, when, when, *growth[:7]),
+        )
+
+    def log(self, session, at, message, level="INFO", logger="agent.conversation_loop"):
+        stamp = datetime.fromtimestamp(at) + timedelta(hours=self.hours_off)
+        moment = f"{stamp:%Y-%m-%d %H:%M:%S},{stamp.microsecond // 1000:03}"
+        self.log_path.parent.mkdir(exist_ok=True)
+        with open(self.log_path, "a", encoding="utf-8") as log:
+            log.write(f"{moment} {level} [{session}] {logger}: {message}\n")
+
+    def log_call(self, session, at, number, model, provider, tokens, latency):
+        turn = f"conversation turn: session={session} msg='{SECRET}'"
+        self.log(session, at - latency, turn, logger="agent.turn_context")
+        self.log(session, at, call_line(number, model, provider, tokens, latency, self.logs))
+
+    def review(self, session, *calls, at, model="glm-5.2", provider="zai", true_cost=0.0, latency=4.0, shown=True):
+        """A background review: a call for each tuple of tokens, 5 s apart. It is logged, and not counted."""
+        for number, tokens in enumerate(calls, 1):
+            self.log_call(session, at + 5 * number, number, model, provider, tokens, latency)
+            if shown:
+                self.truth.append(Call(at + 5 * number, model, tokens, true_cost, latency))
+
+    def fail(
+        self,
+        session,
+        at,
+        summary="HTTP 429",
+        error="RateLimitError",
+        model="glm-5.2",
+        provider="zai",
+        url="https://llm.example/v1",
+    ):
+        """A failed attempt. It is only logged, and the truth holds only calls."""
+        message = (
+            f"API call failed (attempt 1/3) error_type={error} thread=Thread-7 (run_agent):1400"
+            f" provider={provider} base_url={url}/{SECRET} model={model} summary={summary}: {SECRET}"
+        )
+        self.log(session, at, message, "WARNING")
+
+    def rotate_log(self):
+        names = ("agent.log", "agent.log.1", "agent.log.2", "agent.log.3")
+        paths = [self.log_path.with_name(name) for name in names]
+        for path, older in reversed(list(zip(paths, paths[1:]))):
+            if path.exists():
+                path.replace(older)
+        self.log_path.touch()
+
+    def log_by_plugin(self, session, at, tokens=(1001, 103, 5007, 53), latency=2.5, **fields):
+        """A line of our plugin's call log. `tokens` is None for an attempt without counts."""
+        line = {"v": 1, "time": at, "duration": latency, "session": session, "provider": "zai", "model": "glm-5.2"}
+        line.update(zip(TOKENS, tokens or ()), status="ok")
+        self.call_log_path.parent.mkdir(parents=True, exist_ok=True)
+        with open(self.call_log_path, "a", encoding="utf-8") as log:
+            log.write(json.dumps({**line, **fields}) + "\n")
+
+    def configure(self, text):
+        (self.home / "config.yaml").write_text(text, "utf-8")
+
+    def write_jobs(self, **jobs):
+        """Each job by its id: a name, or a dict of fields."""
+        fields = {job: given if isinstance(given, dict) else {"name": given} for job, given in jobs.items()}
+        listed = [{"id": job, "prompt": SECRET, **fields[job]} for job in jobs]
+        (self.home / "cron").mkdir(exist_ok=True)
+        (self.home / "cron/jobs.json").write_text(json.dumps({"jobs": listed}, ensure_ascii=False), "utf-8-sig")
+
+    def executions(self):
+        file = Database(self.home / "cron/executions.db")
+        file.sql(
+            "CREATE TABLE IF NOT EXISTS executions"
+            " (id TEXT PRIMARY KEY, job_id, status, claimed_at, started_at, finished_at, error)"
+        )
+        return file
+
+    def execute(self, job, at, status="completed", seconds=30, name=None):
+        """An execution as Hermes records it, in a time zone that is not the machine's."""
+        start, end = (datetime.fromtimestamp(t, timezone(timedelta(hours=8))).isoformat() for t in (at, at + seconds))
+        cells = name or f"{job}-{at}", job, status, start, start, None if status == "running" else end, SECRET
+        self.executions().sql(f"REPLACE INTO executions VALUES ({marks(7)})", *cells)
+
+    def run_job(self, job, at, calls=1, status="completed", **options):
+        """An agent's run, and its execution unless `status` is None. Returns the session's id."""
+        session = f"cron_{job}_{time.strftime('%Y%m%d_%H%M%S', time.gmtime(at))}"
+        self.call(session, calls, at=at + 2, source="cron", **options)
+        if status:
+            self.execute(job, at, status)
+        return session
 
     def migrate(self):
         """What Hermes 0.19.0 does to an older file, and does again where SQLite lacks FTS5."""
@@ -346,6 +500,17 @@ class Dashboard(Database):
             UNION ALL SELECT date, model, request_count, {self.SUMS}, total_cost_usd FROM usage_daily_rollups
                 WHERE {where}) {group}""")
 
+    def calls(self):
+        """Our successful rows that are not rolled up, as a Call each, oldest first."""
+        rows = self.sql(f"""SELECT created_at, model, total_cost_usd, latency_ms, {self.SUMS} FROM proxy_request_logs
+            WHERE {OURS} AND status_code = 200 ORDER BY created_at, rowid""")
+        return [Call(at, model, tuple(tokens), float(cost), ms / 1000) for at, model, cost, ms, *tokens in rows]
+
+    def failures(self):
+        """The status and message of our other rows, oldest first."""
+        return self.sql(f"""SELECT status_code, error_message FROM proxy_request_logs
+            WHERE {OURS} AND status_code != 200 ORDER BY created_at, rowid""")
+
     def totals(self, where=OURS):
         sums = ", ".join(f"COALESCE(SUM({c}), 0)" for c in ("request_count", *self.SUMS.split(", ")))
         return Totals(*self._shown(f"{sums}, TOTAL(total_cost_usd)", where)[0])
@@ -367,12 +532,13 @@ class Machine:
         self.state = data / "hermes-usage-sync"
         self.ledger = self.state / "sync-state.db"
         self.dashboard = Dashboard(self.home / ".cc-switch/cc-switch.db") if dashboard else None
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("HERMES", "CC_SWITCH", "XDG_", "PYTHON"))}
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         self.env.update(
             HOME=str(home),
             USERPROFILE=str(home),
             LOCALAPPDATA=str(local),
             APPDATA=str(local.with_name("Roaming")),
+            LANG="C.UTF-8",  # English on every system; a test can still choose another language in any of the ways
             PYTHONIOENCODING="utf-8",
             PYTHONWARNINGS="error::DeprecationWarning",
         )
@@ -380,6 +546,33 @@ class Machine:
     def hermes(self, profile="default", **options):
         folder = self.root if profile == "default" else self.root / "profiles" / profile
         return Hermes(folder / "state.db", self.truth, **options)
+
+    def server(self, name="vps"):
+        """Another machine, without CC Switch, whose calls belong to the same truth."""
+        other = Machine(self.home / name, dashboard=False)
+        other.truth = self.truth
+        return other
+
+    def catalogue(self, changes=None, at=None, home=None):
+        """Hermes' copy of CATALOGUE, fetched at `at`. `changes` maps (provider, model) to a cost."""
+        document = copy.deepcopy(CATALOGUE)
+        for (provider, model), cost in (changes or {}).items():
+            document.setdefault(provider, {"models": {}})["models"][model] = {"cost": cost}
+        return self.write_catalogue(json.dumps(document), at, home)
+
+    def write_catalogue(self, text, at=None, home=None):
+        path = (home or self.root) / "models_dev_cache.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+        os.utime(path, (at or time.time(),) * 2)
+        return path
+
+    def export_as(self, host, file, at=None):
+        """Export as if this machine had that host name, and its clock stood at `at`."""
+        clock = time.time if at is None else lambda: at
+        with mock.patch("platform.node", lambda: host), mock.patch("time.time", clock):
+            self.perform("--export", file)
+        return file
 
     def start(self, *args, script="hermes_usage_sync.py", **env):
         return subprocess.Popen(
@@ -393,7 +586,7 @@ class Machine:
             cwd=str(self.home),
         )
 
-    def run(self, *args, code=0, **options):
+    def run_checked(self, *args, code=0, **options):
         """Run the product; check its exit code (one, or a tuple of them) and that it neither crashed nor leaked."""
         process = self.start(*args, **options)
         try:
@@ -406,24 +599,30 @@ class Machine:
         assert not any(word in out + err for word in ("Traceback", "Unexpected", SECRET)), (out + err)[-300:]
         return subprocess.CompletedProcess(args, process.returncode, out, err)
 
-    def call(self, *args):
+    def perform(self, *args, **env):
         """Run the script inside this process, which is quicker; returns its outcome."""
         import hermes_usage_sync
 
-        with mock.patch.dict(os.environ, self.env, clear=True):
-            outcome = hermes_usage_sync.perform(hermes_usage_sync.parse_arguments(list(map(str, args))))
-        assert "Unexpected" not in outcome.document.get("error", ""), outcome.document
+        with mock.patch.dict(os.environ, {**self.env, **env}, clear=True):
+            return hermes_usage_sync.perform(hermes_usage_sync.parse_arguments(list(map(str, args))))
+
+    def perform_checked(self, *args, code=None, **env):
+        """Perform; check that it neither crashed nor leaked, and its exit code if one is given."""
+        outcome = self.perform(*args, **env)
+        said = f"{outcome.document} {outcome.lines}"
+        assert "Unexpected" not in said and SECRET not in said, said
+        assert code in (None, outcome.code), f"{args}: exit {outcome.code}, expected {code}: {said[-600:]}"
         return outcome
 
-    def json(self, *args, **options):
-        return json.loads(self.run(*args, "--json", **options).stdout)
+    def json_checked(self, *args, **options):
+        return json.loads(self.run_checked(*args, "--json", **options).stdout)
 
     def expected(self):
         return Totals(
             len(self.truth), *(sum(c.tokens[i] for c in self.truth) for i in range(4)), sum(c.cost for c in self.truth)
         )
 
-    def agrees(self, requests=None):
+    def assert_agrees(self, requests=None):
         """The dashboard shows the truth: requests, tokens and cost; and, row per call, its models and days."""
         shown, true = self.dashboard.totals(), self.expected()
         true = true._replace(requests=true.requests if requests is None else requests)
@@ -439,9 +638,10 @@ class Machine:
                     f"by {column}: {self.dashboard.requests_by(column)}, truth {dict(counts)}"
                 )
 
-    def sync(self, *args, requests=None, **options):
-        self.run(*args, **options)
-        self.agrees(requests)
+    def sync_checked(self, *args, requests=None, **options):
+        """Run the product, and check that the dashboard then shows the truth."""
+        self.run_checked(*args, **options)
+        self.assert_agrees(requests)
 
     def write_prices(self, *rules, **more):
         self.state.mkdir(parents=True, exist_ok=True)
@@ -464,5 +664,5 @@ def used(m):
     h = m.hermes()
     h.call("old", 10, at=noon(45))
     h.call("new", 5)
-    m.sync()
+    m.perform()
     return h
