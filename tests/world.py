@@ -5,6 +5,7 @@ rollup and cost backfill. `Machine` holds both under a private home and runs the
 """
 
 import copy
+import io
 import json
 import os
 import shutil
@@ -15,7 +16,7 @@ import tempfile
 import time
 import unittest
 from collections import Counter, namedtuple
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 from unittest import mock
@@ -521,7 +522,7 @@ class Dashboard(Database):
 
 class Machine:
     def __init__(self, home, dashboard=True):
-        self.home, self.truth = Path(home), []
+        self.home, self.truth, self.in_process = Path(home), [], False
         self.home.mkdir(parents=True, exist_ok=True)
         local = self.home / "AppData" / "Local"
         data = {"win32": local, "darwin": self.home / "Library/Application Support"}.get(
@@ -550,7 +551,7 @@ class Machine:
     def server(self, name="vps"):
         """Another machine, without CC Switch, whose calls belong to the same truth."""
         other = Machine(self.home / name, dashboard=False)
-        other.truth = self.truth
+        other.truth, other.in_process = self.truth, self.in_process
         return other
 
     def catalogue(self, changes=None, at=None, home=None):
@@ -586,18 +587,34 @@ class Machine:
             cwd=str(self.home),
         )
 
-    def run_checked(self, *args, code=0, **options):
-        """Run the product; check its exit code (one, or a tuple of them) and that it neither crashed nor leaked."""
+    def run(self, *args, **options):
+        """Run a command. With `in_process` the script runs inside this process, unless it is given variables."""
+        if self.in_process and not options:
+            return self._run_here(args)
         process = self.start(*args, **options)
         try:
             out, err = process.communicate(timeout=120)
         finally:
             process.kill()
-        assert process.returncode in (code if isinstance(code, tuple) else (code,)), (
-            f"{args}: exit {process.returncode}, expected {code}: {(out + err)[-300:]}"
-        )
-        assert not any(word in out + err for word in ("Traceback", "Unexpected", SECRET)), (out + err)[-300:]
         return subprocess.CompletedProcess(args, process.returncode, out, err)
+
+    def _run_here(self, args):
+        import hermes_usage_sync
+
+        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\n", write_through=True) for _ in range(2))
+        with mock.patch.dict(os.environ, self.env, clear=True), redirect_stdout(out), redirect_stderr(err):
+            code = hermes_usage_sync.main(list(map(str, args)))
+        return subprocess.CompletedProcess(args, code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+
+    def run_checked(self, *args, code=0, **options):
+        """Run the product; check its exit code (one, or a tuple of them) and that it neither crashed nor leaked."""
+        done = self.run(*args, **options)
+        said = done.stdout + done.stderr
+        assert done.returncode in (code if isinstance(code, tuple) else (code,)), (
+            f"{args}: exit {done.returncode}, expected {code}: {said[-600:]}"
+        )
+        assert not any(word in said for word in ("Traceback", "Unexpected", SECRET)), said[-600:]
+        return done
 
     def perform(self, *args, **env):
         """Run the script inside this process, which is quicker; returns its outcome."""
@@ -657,6 +674,20 @@ class MachineTest(unittest.TestCase):
         home = os.path.realpath(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, home, ignore_errors=True)
         self.m = Machine(home)
+
+
+class ScriptTest(MachineTest):
+    """For tests of the script alone. It runs inside this process, which is ten times quicker."""
+
+    def setUp(self):
+        super().setUp()
+        self.m.in_process = True
+
+    def another_machine(self):
+        """One with its own dashboard and its own truth, for the next case of a table."""
+        machine = Machine(tempfile.mkdtemp(dir=self.m.home))
+        machine.in_process = True
+        return machine
 
 
 def used(m):

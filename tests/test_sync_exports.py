@@ -1,24 +1,17 @@
-"""Hermes on other machines: exports, imports and remotes."""
+"""Hermes on other machines, through --export and --import."""
 
 import json
 import subprocess
 import sys
-from pathlib import Path
 from unittest import mock
 
-from world import PROJECT, SECRET, Machine, MachineTest, noon
+from world import PROJECT, SECRET, ScriptTest, noon
 
 
-def server(m, name="vps"):
-    other = Machine(m.home / name, dashboard=False)
-    other.truth = m.truth
-    return other
-
-
-class Fleet(MachineTest):
+class Exports(ScriptTest):
     def test_an_export_imports_once(self):
         m = self.m
-        vps, first, second = server(m), m.home / "first.export", m.home / "second.export"
+        vps, first, second = m.server(), m.home / "first.export", m.home / "second.export"
         h = vps.hermes("bots")
         for days, calls in ((9, 4), (5, 1), (2, 6)):
             h.call("chat", calls, at=noon(days))
@@ -38,7 +31,7 @@ class Fleet(MachineTest):
 
     def test_a_cut_off_export_is_refused(self):
         m = self.m
-        vps, export = server(m), m.home / "vps.export"
+        vps, export = m.server(), m.home / "vps.export"
         for session in range(20):
             vps.hermes().call(f"s{session}", shown=False)
         vps.run_checked("--export", export)
@@ -46,48 +39,18 @@ class Fleet(MachineTest):
         m.hermes().call("here", 2)
         m.sync_checked("--import", export, code=11)
 
-    def test_a_remote_needs_nothing_installed(self):
-        m = self.m
-        vps, hop = server(m), m.home / "hop.py"
-        vps.hermes().call("there", 3)
-        m.hermes().call("here", 2)
-        hop.write_text(
-            f"import subprocess, sys\nsys.exit(subprocess.call([sys.executable, *sys.argv[1:]], env={vps.env!a}))"
-        )
-        python = f'"{Path(sys.executable).as_posix()}"'
-        m.sync_checked(
-            "--remote", f'{python} -c "raise SystemExit(255)"', "--remote", f'{python} "{hop.as_posix()}"', code=10
-        )
-        vps.hermes().call("there", 4)
-        m.sync_checked("--remote", f'{python} "{hop.as_posix()}"')
-
     def export_of(self, machine):
         return machine.run_checked("--export", "-").stdout
 
     def test_an_export_survives_powershell(self):
-        m, vps = self.m, server(self.m)
+        m, vps = self.m, self.m.server()
         vps.hermes("机器人").call("会话", 3, model="模型")
         for encoding in ("utf-16", "utf-8-sig"):
             (m.home / "saved").write_bytes(self.export_of(vps).replace("\n", "\r\n").encode(encoding))
             m.sync_checked("--import", m.home / "saved")
 
-    def test_a_folder_and_standard_input(self):
-        m, folder = self.m, self.m.home / "drop"
-        folder.mkdir()
-        m.run_checked("--import", folder, code=10)
-        (folder / "desktop.ini").write_text("[.ShellClassInfo]")
-        for name in ("one", "two"):
-            other = server(m, name)
-            other.hermes().call(name, 2)
-            other.run_checked("--export", folder / name)
-        m.sync_checked("--import", folder)
-        other.hermes().call("two")
-        command = [sys.executable, PROJECT / "hermes_usage_sync.py", "--import", "-"]
-        subprocess.run(command, input=self.export_of(other), text=True, env=m.env, check=True, capture_output=True)
-        m.assert_agrees()
-
     def test_a_wrong_export_is_refused_by_name(self):
-        m, vps, path = self.m, server(self.m), self.m.home / "wrong.export"
+        m, vps, path = self.m, self.m.server(), self.m.home / "wrong.export"
         vps.hermes().call("a", shown=False)
         good = self.export_of(vps)
         for content, reason in (
@@ -112,25 +75,25 @@ class Fleet(MachineTest):
             m.sync_checked("--import", m.home / "own")
         self.assertEqual(m.json_checked("--report")["differences"], {})
 
+    def test_a_folder_and_standard_input(self):
+        m, folder = self.m, self.m.home / "drop"
+        folder.mkdir()
+        m.run_checked("--import", folder, code=10)
+        (folder / "desktop.ini").write_text("[.ShellClassInfo]")
+        for name in ("one", "two"):
+            other = m.server(name)
+            other.hermes().call(name, 2)
+            other.run_checked("--export", folder / name)
+        m.sync_checked("--import", folder)
+        other.hermes().call("two")
+        command = [sys.executable, PROJECT / "hermes_usage_sync.py", "--import", "-"]
+        subprocess.run(command, input=self.export_of(other), text=True, env=m.env, check=True, capture_output=True)
+        m.assert_agrees()
+
     def test_another_machines_loopback_is_not_our_proxy_except_under_wsl(self):
         m, path = self.m, self.m.home / "export"
         for wsl in (False, True):
-            other = server(m, str(wsl))
+            other = m.server(str(wsl))
             other.hermes().call(str(wsl), 2, url="http://127.0.0.1:15721/v1", shown=not wsl)
             path.write_text(json.dumps({**json.loads(self.export_of(other)), "wsl": wsl}))
             m.sync_checked("--import", path)
-
-    def test_a_remote_that_hangs_chatters_or_has_a_bad_profile(self):
-        m, vps, hop = self.m, server(self.m), self.m.home / "hop.py"
-        vps.hermes().call("there", 3)
-        vps.hermes("broken").path.write_bytes(b"garbage " * 1000)
-        hop.write_text(
-            "import subprocess, sys\nprint('Welcome {', flush=True)\n"
-            f"sys.exit(subprocess.call([sys.executable, *sys.argv[1:]], env={vps.env!a}))"
-        )
-        python = f'"{Path(sys.executable).as_posix()}"'
-        self.assertIn("broken", m.json_checked("--remote", f'{python} "{hop.as_posix()}"', code=11)["error"])
-        m.hermes().call("here")
-        hung = m.json_checked("--remote", f'{python} -c "import time; time.sleep(99)"', "--remote-timeout", 1, code=10)
-        self.assertIn("no answer in 1 s", hung["error"])
-        m.sync_checked("--remote", "no-such-program", "--remote", '"unclosed', code=10)

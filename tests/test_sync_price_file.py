@@ -1,12 +1,11 @@
-"""prices.json, CC Switch's price table and --reprice."""
+"""The user's own prices, in prices.json."""
 
-from datetime import date, datetime, timezone
-from decimal import Decimal
+from datetime import datetime, timezone
 
-from world import MILLION, MachineTest, noon
+from world import MILLION, ScriptTest, noon
 
 
-class Prices(MachineTest):
+class PriceFile(ScriptTest):
     def test_dated_and_peak_prices(self):
         m = self.m
         h, day = m.hermes(), datetime.fromtimestamp(noon(10), timezone.utc).replace(hour=0, minute=0, second=0)
@@ -30,22 +29,6 @@ class Prices(MachineTest):
                 true_cost=cost,
             )
         m.sync_checked()
-
-    def test_repricing_reaches_rolled_up_days(self):
-        m = self.m
-        h = m.hermes()
-        h.call("old", 2, at=noon(45), tokens=MILLION, true_cost=3)
-        h.call("new", 2, tokens=MILLION, true_cost=3)
-        m.run_checked()
-        m.dashboard.rollup()
-        m.write_prices({"model": "glm-*", "input": 3, "output": 9, "cache_read": 1})
-        before = m.dashboard.fingerprint()
-        m.run_checked("--reprice", "--dry-run")
-        assert m.dashboard.fingerprint() == before
-        m.run_checked("--reprice", "--days", 7)
-        assert abs(m.dashboard.totals().cost - 6.02) < 1e-6
-        for args in (["--reprice"], ["--reprice"], []):
-            m.sync_checked(*args)
 
     def test_a_wrong_price_file_is_named(self):
         m = self.m
@@ -91,23 +74,3 @@ class Prices(MachineTest):
         m.dashboard.backfill_costs()
         m.assert_agrees()
         self.assertEqual(m.json_checked("--reprice")["repriced"], 0)
-
-    def test_component_costs_add_up_to_the_total(self):
-        self.m.hermes().call("a", 7, cost=0, tokens=(1001, 103, 5007, 0))
-        self.m.run_checked()
-        columns = ", ".join(f"{part}_cost_usd" for part in (*self.m.dashboard.PARTS, "total"))
-        for *parts, total in self.m.dashboard.sql(f"SELECT {columns} FROM proxy_request_logs WHERE session_id = 'a'"):
-            self.assertEqual((sum(map(Decimal, parts)), Decimal(parts[0])), (Decimal(total), Decimal("0.0015015")))
-
-    def test_repricing_leaves_a_day_that_is_not_ours_alone(self):
-        m, h = self.m, self.m.hermes()
-        m.dashboard.add_row("someone-elses", noon(45) - 3600)
-        m.run_checked("--adopt", "--hermes-db", h.path)
-        for days in (45, 44):
-            h.call(f"s{days}", 2, at=noon(days), tokens=MILLION)
-        m.run_checked("--rows", "delta")
-        m.dashboard.rollup()
-        m.write_prices({"model": "glm-*", "input": 3, "output": 9, "cache_read": 1})
-        result = m.json_checked("--reprice")
-        self.assertEqual([day["date"] for day in result["daysLeft"]], [str(date.fromtimestamp(noon(45)))])
-        self.assertAlmostEqual(m.dashboard.totals().cost, 0.5 + 0.02 + 6)

@@ -1,0 +1,149 @@
+"""Reading Hermes' database in every shape, and with damage."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+from world import COUNTERS, ROUTE, SECRET, ScriptTest, noon, used
+
+
+class Reading(ScriptTest):
+    def test_usage_still_in_the_wal_counts(self):
+        m = self.m
+        h = m.hermes()
+        with closing(sqlite3.connect(str(h.path))) as gateway:
+            gateway.execute("SELECT * FROM sessions").fetchall()
+            for _ in range(3):
+                h.call("a", 2)
+                m.sync_checked()
+
+    def test_every_hermes_shape_is_read(self):
+        m = self.m
+        for shape in ("current", "no-task", "sessions-only", "usage-only"):
+            h = m.hermes(shape, shape=shape)
+            h.call(shape, 3)
+            m.sync_checked()
+            h.call(shape, 2)
+            m.sync_checked()
+        (m.root / "profiles/unused").mkdir()
+        m.sync_checked()
+
+    def test_upgrading_hermes_adds_nothing(self):
+        m = self.m
+        early, h = m.hermes("early", shape="sessions-only"), m.hermes(shape="sessions-only")
+        early.call("chat", 2, at=noon(9))
+        early.call("chat", 3, at=noon(4))
+        early.migrate()
+        h.call("a", 5)
+        m.sync_checked()
+        h.migrate()
+        m.sync_checked()
+        h.call("a", 2)
+        h.call("a", 1, task="vision")
+        m.sync_checked()
+        h.call("a", 3, usage_row=False)
+        h.call("imported", 2, usage_row=False)
+        m.sync_checked()
+        h.sql("UPDATE sessions SET model = 'gpt-5' WHERE id = 'a'")
+        h.migrate()
+        m.sync_checked()
+
+    def test_a_corrupt_profile_does_not_stop_the_rest(self):
+        m = self.m
+        m.hermes().call("a", 3)
+        m.hermes("broken").path.write_bytes(b"garbage " * 1000)
+        m.hermes("zoo").call("b", 2)
+        result = m.run_checked(code=11)
+        assert "broken" in result.stdout + result.stderr
+        m.assert_agrees()
+
+    def test_garbage_cells_are_named_and_left_out(self):
+        m = self.m
+        h = m.hermes(shape="usage-only")
+        h.call("good", 3)
+        for session, cell in (
+            ("prose", "input_tokens = 'hello'"),
+            ("huge", "api_call_count = 9e15"),
+            ("below", "output_tokens = -5"),
+        ):
+            h.call(session, shown=False)
+            h.sql(f"UPDATE session_model_usage SET {cell} WHERE session_id = ?", session)
+        for session, cell in (("future", "last_seen = 9e12"), ("undated", "first_seen = NULL, last_seen = NULL")):
+            h.call(session)
+            h.sql(f"UPDATE session_model_usage SET {cell} WHERE session_id = ?", session)
+        m.sync_checked()
+        problems = str(m.json_checked("--check", code=42)["problems"])
+        assert all(name in problems for name in ("prose", "huge", "below")), problems
+        assert m.dashboard.sql("SELECT MAX(created_at) FROM proxy_request_logs")[0][0] <= time.time()
+
+    def test_the_daily_read_finds_what_no_watermark_shows(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 2)
+        m.sync_checked()
+        h.sql("UPDATE sessions SET api_call_count = 3, input_tokens = input_tokens + 7")
+        with closing(sqlite3.connect(str(m.ledger))) as ledger, ledger:
+            ledger.execute("UPDATE files SET read_whole_at = read_whole_at - 86400")
+        self.assertEqual(m.json_checked()["inserted"], 1)
+
+    def test_prose_in_a_billing_column_is_not_kept(self):
+        self.m.hermes().call("a", provider=f"so I told him that {SECRET} was the", mode=SECRET, url=SECRET)
+        self.m.sync_checked()
+        self.assertNotIn(SECRET.encode(), self.m.ledger.read_bytes())
+
+    def test_a_half_done_migration_adds_nothing(self):
+        m = self.m
+        h = used(m)
+        h.call("new", 2, model="gpt-5")
+        h.call("new", 1, task="vision")
+        m.sync_checked()
+        h.sql("ALTER TABLE session_model_usage RENAME TO session_model_usage_v21")
+        m.sync_checked()
+        h.sql("ALTER TABLE session_model_usage_v21 RENAME TO session_model_usage")
+        h.call("new", 1)
+        m.sync_checked()
+
+    def test_rows_left_by_a_migration_count_only_where_the_live_table_lacks_them(self):
+        h = self.m.hermes()
+        h.call("copied", 2)
+        h.call("left", 3, task="vision")
+        h.sql("CREATE TABLE session_model_usage_v21 AS SELECT * FROM session_model_usage")
+        h.sql("DELETE FROM session_model_usage WHERE session_id = 'left'")
+        h.call("copied", 4)
+        self.m.sync_checked()
+
+    def test_a_null_task_outside_the_key_is_the_main_loop(self):
+        h = self.m.hermes(shape="usage-only")
+        h.call("a", 2)
+        h.call("a", 3, task="null")
+        h.sql("ALTER TABLE session_model_usage RENAME TO keyed")
+        cells = ", ".join(("session_id", *ROUTE, "NULLIF(task, 'null') AS task", *COUNTERS, "first_seen", "last_seen"))
+        h.sql(f"CREATE TABLE session_model_usage AS SELECT {cells} FROM keyed")
+        self.m.sync_checked()
+
+    def test_a_row_that_is_repaired_counts_once(self):
+        m = self.m
+        for shape in ("current", "usage-only"):
+            h = m.hermes(shape, shape=shape)
+            h.call(shape, 3)
+            m.sync_checked()
+            h.sql("UPDATE session_model_usage SET input_tokens = -input_tokens")
+            m.sync_checked()
+            h.sql("UPDATE session_model_usage SET input_tokens = -input_tokens")
+            h.call(shape, 2)
+            m.sync_checked()
+        m.run_checked("--check")
+
+    def test_usage_that_moves_into_a_row_is_not_growth(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", 3, usage_row=False)
+        m.sync_checked()
+        h.call("a", 3, shown=False)
+        h.sql(f"UPDATE sessions SET {', '.join(f'{name} = {name} / 2' for name in COUNTERS[:7])}")
+        m.sync_checked()
+
+    def test_growth_that_no_watermark_shows_is_found_by_the_checksum(self):
+        m, h = self.m, self.m.hermes()
+        h.call("a", at=noon(3), task="vision")
+        m.sync_checked()
+        h.call("a", at=noon(3) + 1, task="vision")
+        m.sync_checked()
