@@ -42,7 +42,7 @@ def parse(arguments: list[str]) -> tuple[str, list[str]]:
 
 
 def append(log: str, line: str) -> None:
-    os.makedirs(os.path.dirname(log), mode=0o700, exist_ok=True)
+    sync.make_folder(os.path.dirname(log))
     with open(log, "ab") as file:
         file.write(f"{sync.clock(time.time())} {line}\n".encode())
         size = file.tell()
@@ -64,7 +64,7 @@ def main(argv: list[str]) -> int:
         log, arguments = parse(argv)
         outcome = sync.perform(sync.parse_arguments(arguments))
     except sync.Failure as failure:
-        outcome = sync.failed(failure)
+        outcome = sync.Outcome({"error": str(failure)}, [], code=failure.code)
     code, result = outcome.code, outcome.document
     if code:
         error = result.get("error") or " ".join(result["problems"])
