@@ -2,10 +2,11 @@
 
 import io
 from contextlib import redirect_stderr
+from unittest import mock
 
+from sync_world import ScriptTest
 from world import (
     TOKENS,
-    ScriptTest,
 )
 
 import hermes_usage_sync
@@ -49,7 +50,14 @@ class CommandLine(ScriptTest):
         assert done.stdout + done.stderr == "" and "inserted=3" in lines[-1] and len(lines) < 50_000
 
     def test_wrong_options_are_explained(self):
-        for args in (["--days", 3], ["--rows", "x"], ["--status-code", "-1"], ["--check", "--register-provider"]):
+        for args in (
+            ["--days", 3],
+            ["--rows", "x"],
+            ["--status-code", "-1"],
+            ["--check", "--register-provider"],
+            ["--p"],
+            ["--book", "--check"],
+        ):
             self.assertIn("--help", self.m.json_checked(*args, code=2)["error"])
 
     def test_a_long_step_shows_progress_on_a_terminal_only(self):
@@ -61,3 +69,19 @@ class CommandLine(ScriptTest):
                 progress.started -= 2
                 progress.advance(500)
             self.assertEqual(screen.getvalue().strip(), "Writing: 1,000 of 2,000" * on_terminal)
+
+    def test_running_out_of_memory_does_not_advise_a_new_ledger(self):
+        self.m.hermes().call("a")
+        with mock.patch("sqlite3.connect", side_effect=MemoryError):
+            error = self.m.json_checked(code=30)["error"]
+        self.assertIn("memory", error)
+        self.assertNotIn("--adopt", error)
+
+    def test_an_sqlite_that_is_too_old_is_named_and_can_still_export(self):
+        m = self.m
+        m.hermes().call("a")
+        with mock.patch.multiple("sqlite3", sqlite_version="3.22.0", sqlite_version_info=(3, 22, 0)):
+            error = m.json_checked(code=42)["error"]
+            m.run_checked("--export", m.home / "export")
+        self.assertRegex(error, r"3\.22.*3\.24")
+        self.assertNotIn("disk", error)

@@ -4,7 +4,8 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from world import ScriptTest, noon, used
+from sync_world import ScriptTest
+from world import noon, used
 
 
 class Copies(ScriptTest):

@@ -6,7 +6,8 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from world import OURS, Dashboard, ScriptTest, noon, used
+from sync_world import ScriptTest
+from world import OURS, Dashboard, noon, used
 
 import hermes_usage_sync
 
@@ -106,22 +107,31 @@ class Delivery(ScriptTest):
         h.call("new", 2)
         m.sync_checked()
 
-    def test_a_long_delivery_goes_in_turns_and_is_finished_wherever_it_was_cut(self):
+    def test_a_delivery_is_finished_wherever_it_was_cut(self):
         m, h = self.m, self.m.hermes()
         for number in range(8):
             h.call(f"s{number}", 2, at=noon(50 - number // 4) + number, tokens=(256 * number + 9, 999, 0, 0))
-        with mock.patch("hermes_usage_sync.LONG_DELIVERY", 5):
-            m.perform_checked()
-        m.assert_agrees()
-        rows = m.dashboard.sql(f"SELECT rowid, session_id FROM proxy_request_logs WHERE {OURS} ORDER BY rowid")
-        self.assertEqual([name for _, name in rows[::2]], ["s0", "s4", "s1", "s5", "s2", "s6", "s3", "s7"])
+        m.sync_checked()
         whole = m.dashboard.backup()
-        for rowid, _ in rows:
+        for (rowid,) in m.dashboard.sql(f"SELECT rowid FROM proxy_request_logs WHERE {OURS}"):
             m.dashboard.restore(whole)
             m.dashboard.sql("DELETE FROM proxy_request_logs WHERE rowid >= ?", rowid)
             m.dashboard.rollup()
-            m.perform_checked()
-            m.assert_agrees()
+            m.sync_checked()
+
+    def test_a_dashboard_that_is_read_in_pages_is_read_whole(self):
+        m, h = self.m, self.m.hermes(shape="usage-only")
+        h.call("busy", 2, at=noon(9), every=3 * 86400, shown=False)
+        h.sql("UPDATE session_model_usage SET api_call_count = 41000, input_tokens = 41000 * 1000")
+        m.run_checked()
+        whole = m.dashboard.totals()
+        rowids = m.dashboard.sql(f"SELECT rowid FROM proxy_request_logs WHERE {OURS} ORDER BY rowid")
+        for place in (0, 19_999, 20_000, 20_001, 40_000, -1):
+            m.dashboard.sql("DELETE FROM proxy_request_logs WHERE rowid = ?", *rowids[place])
+        self.assertEqual(m.json_checked()["refilled"], 6)
+        self.assertEqual((whole.requests, m.dashboard.totals()[:5]), (41_000, whole[:5]))
+        self.assertEqual(self.assert_reconciled()["ccSwitch"]["input_tokens"], 41_000_000)
+        self.assertEqual(m.json_checked("--purge")["purged"], 41_000)
 
     def test_lost_rows_and_rollups_are_refilled(self):
         m = self.m

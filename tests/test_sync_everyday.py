@@ -6,7 +6,8 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from world import OURS, PROJECT, SECRET, ScriptTest, noon, used
+from sync_world import ScriptTest
+from world import OURS, PROJECT, SECRET, noon, used
 
 
 class Everyday(ScriptTest):

@@ -1,8 +1,10 @@
 """Finding Hermes, CC Switch and the ledger, and refusing the wrong files."""
 
 import json
+import shutil
 
-from world import Dashboard, ScriptTest
+from sync_world import ScriptTest
+from world import Dashboard, Hermes, used
 
 
 class Locating(ScriptTest):
@@ -57,3 +59,33 @@ class Locating(ScriptTest):
         for path in (r"\\wsl$\Ubuntu\home\me\.hermes\state.db", r"\\WSL.localhost\Ubuntu\state.db"):
             self.assertIn("--remote", self.m.json_checked("--hermes-db", path, code=11)["error"])
         self.m.sync_checked(code=11, HERMES_HOME=r"\\wsl$\Ubuntu\home\me\.hermes")
+
+    def test_the_chinese_desktop_edition_is_found(self):
+        home = self.m.tauri.with_name("cn.org.hermesagent.desktop") / "runtime/hermes-home"
+        Hermes(home / "state.db", self.m.truth).call("a", 3)
+        Hermes(home / "profiles/work/state.db", self.m.truth).call("b", 2)
+        self.m.sync_checked()
+
+    def test_a_hermes_that_was_once_found_is_read_until_it_is_gone(self):
+        m = self.m
+        used(m)
+        moved = Hermes(m.home / "data/state.db", m.truth, logs="0.22")
+        moved.call("a", 2)
+        m.sync_checked(HERMES_HOME=str(moved.home))
+        moved.call("a", 5)
+        self.assert_rows_are_calls()
+        shutil.rmtree(moved.home)
+        m.sync_checked()
+        self.assertEqual(m.json_checked("--check")["hermesDb"], [str(m.hermes().path)])
+
+    def test_a_hermes_that_was_away_for_a_sync_is_read_when_it_is_back(self):
+        m = self.m
+        used(m)
+        moved = Hermes(m.home / "data/state.db", m.truth)
+        moved.call("a", 2)
+        m.sync_checked(HERMES_HOME=str(moved.home))
+        moved.home.rename(m.home / "unplugged")
+        m.sync_checked()
+        (m.home / "unplugged").rename(moved.home)
+        moved.call("a", 5)
+        m.sync_checked()

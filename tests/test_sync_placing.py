@@ -2,7 +2,8 @@
 
 import time
 
-from world import OURS, ScriptTest, noon
+from sync_world import ScriptTest
+from world import OURS, noon
 
 
 class WithoutRecords(ScriptTest):
@@ -52,3 +53,27 @@ class WithoutRecords(ScriptTest):
         m.sync_checked()
         h.call("a", 3, at=noon(2), every=60)
         m.sync_checked()
+
+    def test_auxiliary_calls_go_where_their_session_was_active(self):
+        h = self.m.hermes()
+        for day, calls in ((22, 6), (12, 2), (2, 4)):
+            h.call("chat", calls, at=noon(day), every=60)
+            h.call("chat", calls // 2, at=noon(day) + 5, every=60, task="vision")
+        self.m.sync_checked()
+
+    def test_copies_of_a_message_with_its_old_time_count_once(self):
+        h = self.m.hermes()
+        h.call("chat", 3, at=noon(9), every=60)
+        for _ in range(2):
+            h.sql("INSERT INTO messages (session_id, role, timestamp) SELECT session_id, role, timestamp FROM messages")
+        h.call("chat", 6, at=noon(2), every=60)
+        self.m.sync_checked()
+
+    def test_calls_whose_messages_are_gone_spread_over_the_time_before_the_first_that_is_left(self):
+        h = self.m.hermes()
+        for day in range(11, 1, -1):
+            h.call("chat", 10, at=noon(day), every=60)
+        h.sql("DELETE FROM messages WHERE timestamp < ?", noon(2) - 60)
+        self.m.sync_checked(requests=100)
+        days = self.m.dashboard.requests_by("date")
+        self.assertEqual((len(days), max(days.values()) <= 16), (10, True), days)

@@ -1,10 +1,13 @@
 """Reading Hermes' database in every shape, and with damage."""
 
+import os
 import sqlite3
 import time
+import unittest
 from contextlib import closing
 
-from world import COUNTERS, ROUTE, SECRET, ScriptTest, noon, used
+from sync_world import ScriptTest, in_ledger, stored_by
+from world import COUNTERS, ROUTE, SECRET, noon, used
 
 
 class Reading(ScriptTest):
@@ -147,3 +150,65 @@ class Reading(ScriptTest):
         m.sync_checked()
         h.call("a", at=noon(3) + 1, task="vision")
         m.sync_checked()
+
+    def test_a_task_that_the_sessions_total_includes_counts_once(self):
+        m, h = self.m, self.m.hermes()
+        h.call("voice", 3)
+        h.call("voice", task="vision")
+        for task in ("voice_chat", "dictation"):
+            h.call("voice", 2, model=task)
+            h.sql("UPDATE session_model_usage SET task = model WHERE model = ?", task)
+            m.sync_checked()
+        h.call("voice", 2)
+        m.sync_checked()
+        self.assert_reconciled()
+
+    def test_a_total_that_a_web_front_end_overwrites_adds_nothing(self):
+        h = self.m.hermes()
+        for count, since_its_start in ((6, 6), (2, 2), (3, 5)):
+            h.call("web", count, tokens=(10_000, 1_000, 90_000, 0))
+            h.sql(
+                "UPDATE sessions SET input_tokens = ?1 * 100000, output_tokens = ?1 * 1000,"
+                " cache_read_tokens = ?1 * 90000, api_call_count = ?1",
+                since_its_start,
+            )
+            self.m.sync_checked()
+
+    def test_a_file_without_a_call_counter_counts_its_replies(self):
+        m, h = self.m, self.m.hermes(shape="sessions-only")
+        h.call("a", 3, at=noon(3), every=60)
+        h.call("a", 2, at=noon(2), every=60)
+        h.sql("ALTER TABLE sessions RENAME COLUMN api_call_count TO aside")
+        m.sync_checked()
+        h.sql("ALTER TABLE sessions RENAME COLUMN aside TO api_call_count")
+        h.call("a", 2)
+        m.sync_checked()
+
+    def test_a_subagent_is_known_whatever_hermes_calls_its_source(self):
+        h = self.m.hermes()
+        h.call("parent", source="tui")
+        for child, config in (("helper", f'{{"_delegate_from": "parent", "key": "{SECRET}"}}'), ("branch", "{broken")):
+            h.call(child, source="tui", parent="parent")
+            h.sql("UPDATE sessions SET model_config = ? WHERE id = ?", config, child)
+        self.m.sync_checked()
+        children = in_ledger(self.m, "SELECT name, source FROM sessions WHERE parent = 'parent' ORDER BY name")
+        self.assertEqual(children, [("branch", "tui"), ("helper", "subagent")])
+        self.assertNotIn(SECRET.encode(), stored_by(self.m))
+
+    @unittest.skipUnless(hasattr(os, "geteuid") and os.geteuid() == 0, "only root can act as two users")
+    def test_reading_as_another_user_leaves_no_file_that_hermes_cannot_write(self):
+        m, h, reader, owner = self.m, self.m.hermes(), 61001, 61002
+        h.call("a", 3)
+        m.run_checked("--dry-run")  # imports all that it needs while it may
+        for path in (m.home, *m.home.rglob("*")):
+            os.chown(path, owner if m.root in (path, *path.parents) else reader, -1)
+        h.path.chmod(0o644)
+        for permissions in (0o777, 0o755):
+            m.root.chmod(permissions)
+            os.seteuid(reader)
+            try:
+                m.run_checked()
+            finally:
+                os.seteuid(0)
+            m.assert_agrees()
+            self.assertEqual({path.stat().st_uid for path in m.root.iterdir()}, {owner})

@@ -1,6 +1,7 @@
 """Sessions that Hermes' migration has seeded twice, or that `hermes sessions recover` has made up."""
 
-from world import ScriptTest, noon, used
+from sync_world import ScriptTest
+from world import noon, used
 
 
 class Recovery(ScriptTest):

@@ -4,7 +4,8 @@ import sqlite3
 import time
 from contextlib import closing
 
-from world import COUNTERS, ROUTE, ScriptTest, marks, noon
+from sync_world import ScriptTest
+from world import COUNTERS, ROUTE, marks, noon
 
 
 def synced_by_version_1(m):

@@ -1,6 +1,7 @@
 """Usage that stays off the dashboard: it is counted elsewhere, or the user wants it so."""
 
-from world import SECRET, ScriptTest, noon, used
+from sync_world import ScriptTest
+from world import SECRET, noon, used
 
 
 class Withholding(ScriptTest):
@@ -76,9 +77,53 @@ class Withholding(ScriptTest):
         self.assertIn("6 calls", m.run_checked("daily", script="tools/hermes_cost").stdout.split("Not under Hermes")[1])
         m.sync_checked()
 
-    def test_a_native_importer_stops_the_sync(self):
+    def test_a_proxy_that_listens_everywhere_is_reached_by_any_private_host(self):
+        private = ("172.28.16.1", "192.168.1.20", "10.1.2.3", "desktop.local", "host.docker.internal", "[fd00::1]")
+        for address, reached in (("0.0.0.0", private), ("::", private), ("192.168.1.20", ["192.168.1.20"])):
+            with self.subTest(address):
+                m = self.another_machine()
+                m.dashboard.sql("UPDATE proxy_config SET listen_address = ?", address)
+                for name, h in (("here", m.hermes()), ("there", m.server().hermes())):
+                    for host in (*private, "relay.example", "172.32.0.1"):
+                        h.call(f"{name} {host}", url=f"http://{host}:15721/v1", shown=host not in reached)
+                    h.call(f"{name} at another port", url="http://192.168.1.20:8000/v1")
+                m.sync_checked("--import", m.server().export_as("vps", m.home / "export"))
+
+    def test_every_sign_of_a_native_importer_stops_the_sync(self):
+        def sessions_table(dashboard):
+            dashboard.sql("CREATE TABLE agent_session_usage (id, app_type, data_source)")
+            dashboard.sql("INSERT INTO agent_session_usage VALUES (1, 'hermes', 'hermes_session_model_usage')")
+
+        for case, sign in {
+            "a table": lambda dashboard: dashboard.sql("CREATE TABLE session_Hermes_state (id)"),
+            "rows in its table of sessions": sessions_table,
+            "another provider": lambda dashboard: dashboard.add_row("n", noon(1), provider="_hermes_native"),
+            "another source": lambda dashboard: dashboard.add_row("n", noon(1), source="hermes_session_model_usage"),
+        }.items():
+            with self.subTest(case):
+                m = self.another_machine()
+                used(m).call("new", 3)
+                sign(m.dashboard)
+                before = m.dashboard.fingerprint()
+                for args in ([], ["--check"], ["--adopt"]):
+                    m.run_checked(*args, code=42)
+                self.assertEqual(m.dashboard.fingerprint(), before)
+
+    def test_rows_of_cc_switchs_proxy_and_other_apps_are_no_importer(self):
         m = self.m
-        h = used(m)
-        m.dashboard.sql("CREATE TABLE hermes_usage_deltas (id)")
-        h.call("new", 3, shown=False)
-        m.sync_checked(code=42)
+        m.dashboard.add_row("proxied", noon(1), provider="some-provider", source="proxy")
+        m.dashboard.add_row("proxied long ago", noon(45), provider="some-provider", source="proxy")
+        m.dashboard.sql("CREATE TABLE agent_session_usage (id, app_type, data_source)")
+        m.dashboard.sql("INSERT INTO agent_session_usage VALUES (1, 'codex', 'codex_session')")
+        m.dashboard.rollup()
+        m.hermes().call("a", 2)
+        m.sync_checked()
+
+    def test_a_purge_leaves_an_importers_rows(self):
+        m = self.m
+        used(m)
+        m.dashboard.add_row("hermes_session:native", noon(1), source="hermes_session_model_usage")
+        m.dashboard.add_row("proxied", noon(1), provider="some-provider", source="proxy")
+        self.assertEqual(m.json_checked("--purge", "--yes")["purged"], 15)
+        left = m.dashboard.sql("SELECT request_id FROM proxy_request_logs WHERE app_type = 'hermes' ORDER BY 1")
+        self.assertEqual(left, [("hermes_session:native",), ("proxied",)])

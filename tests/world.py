@@ -676,20 +676,6 @@ class MachineTest(unittest.TestCase):
         self.m = Machine(home)
 
 
-class ScriptTest(MachineTest):
-    """For tests of the script alone. It runs inside this process, which is ten times quicker."""
-
-    def setUp(self):
-        super().setUp()
-        self.m.in_process = True
-
-    def another_machine(self):
-        """One with its own dashboard and its own truth, for the next case of a table."""
-        machine = Machine(tempfile.mkdtemp(dir=self.m.home))
-        machine.in_process = True
-        return machine
-
-
 def used(m):
     """A synced profile with one session that CC Switch will roll up, and one from just now."""
     h = m.hermes()
