@@ -1,6 +1,5 @@
 """The project as a newcomer meets it: the demo, the manual and the installed commands."""
 
-import ast
 import json
 import os
 import re
@@ -13,6 +12,13 @@ from world import PROJECT, MachineTest
 
 import hermes_usage_sync
 
+INSTALLER_ACTIONS = ("setup", "schedule", "plugin", "alerts", "status", "uninstall")
+OUR_COMMANDS = r"(?:hermes.usage.(?:sync|install)|hermes.cost|install\.py|scheduled_sync\.py|bench\.py)[^`\n|\"#]*"
+
+
+def flags_in(text):
+    return set(re.findall(r"--[a-z][a-z-]+", text))
+
 
 def manual(name):
     return (PROJECT / name).read_text("utf-8")
@@ -21,17 +27,30 @@ def manual(name):
 class Manual(MachineTest):
     def test_every_flag_variable_and_exit_code_is_in_the_reference(self):
         text = manual("docs/reference.md")
-        flags = set(re.findall(r"--[a-z-]+", self.m.run_checked("--help").stdout))
+        flags = flags_in(self.m.run_checked("--help").stdout)
         codes = [f"| {code} |" for name, code in vars(hermes_usage_sync).items() if name.startswith("EXIT_")]
         for word in (*(f"`{flag}" for flag in flags), *hermes_usage_sync.LOCATION_VARIABLES, *codes):
             self.assertIn(word, text)
         for flag in flags - {"--help", "--version"}:
             self.assertIn(flag, manual("docs/README.zh-CN.md"))
 
+    def test_the_reference_has_no_flag_that_help_lacks(self):
+        listed = re.findall(r"(?m)^\| `(--[a-z-]+)", manual("docs/reference.md"))
+        self.assertGreater(len(listed), 20)
+        self.assertEqual(set(listed) - flags_in(self.m.run_checked("--help").stdout), set())
+
+    def test_every_flag_in_the_manual_belongs_to_one_of_the_commands(self):
+        commands = ["hermes_usage_sync.py"], ["tools/scheduled_sync.py"], ["tools/hermes_cost"], ["tools/bench.py"]
+        actions = [["tools/install.py", *action.split()] for action in ("", *INSTALLER_ACTIONS)]
+        helps = [self.m.run_checked(*words, "--help", script=script).stdout for script, *words in (*commands, *actions)]
+        for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")):
+            used = " ".join(re.findall(OUR_COMMANDS, page.read_text("utf-8")))
+            self.assertEqual(flags_in(used) - flags_in(" ".join(helps)), set(), page.name)
+
     def test_every_json_key_is_in_the_reference(self):
         m = self.m
         m.hermes().call("a")
-        for args in ([], ["--check"], ["--report"], ["--reprice"], ["--export", m.home / "e"], ["--purge"]):
+        for args in ([], ["--check"], ["--report"], ["--reprice"], ["--book"], ["--export", m.home / "e"], ["--purge"]):
             for key in m.json_checked(*args):
                 self.assertIn(f"`{key}`", manual("docs/reference.md"), args)
 
@@ -89,56 +108,40 @@ class Manual(MachineTest):
             self.assertEqual((done.returncode, done.stderr[:24]), (30, b"Cannot write the output:"))
 
 
-class Script(unittest.TestCase):
-    def test_each_section_uses_only_those_above_it(self):
-        source = manual("hermes_usage_sync.py")
-        banners = [number for number, line in enumerate(source.splitlines(), 1) if line.startswith("# ====")]
-        self.assertGreater(len(banners), 6)
-        section_of, body = {}, ast.parse(source).body
-        for node in body:
-            targets = [name for target in getattr(node, "targets", ()) for name in ast.walk(target)]
-            for name in [getattr(node, "name", None), *(getattr(target, "id", None) for target in targets)]:
-                section_of[name] = sum(banner < node.lineno for banner in banners)
-        for node in body:
-            names = [name for name in ast.walk(node) if isinstance(name, ast.Name)]
-            local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-            local |= {getattr(inner, "arg", getattr(inner, "name", "")) for inner in ast.walk(node)}
-            here = sum(banner < node.lineno for banner in banners)
-            self.assertEqual({n.id for n in names if n.id not in local and section_of.get(n.id, 0) > here}, set())
-
-
 @unittest.skipUnless(os.environ.get("HERMES_USAGE_TEST_PACKAGING"), "set HERMES_USAGE_TEST_PACKAGING=1; pip downloads")
 class Installed(MachineTest):
     def setUp(self):
         super().setUp()
         self.source, self.bin = self.m.home / "source", self.m.home / "venv" / ("Scripts" if os.name == "nt" else "bin")
         shutil.copytree(PROJECT, self.source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
-        self.call(sys.executable, "-m", "venv", self.bin.parent)
+        self.call_checked(sys.executable, "-m", "venv", self.bin.parent)
 
-    def call(self, *command, env=None):
+    def call_checked(self, *command, env=None):
         done = subprocess.run(list(map(str, command)), cwd=self.m.home, env=env, capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         return done.stdout
 
     def assert_installs(self, what):
-        before = set(self.call(self.bin / "pip", "freeze").splitlines())
-        self.call(self.bin / "pip", "install", what)
-        (added,) = set(self.call(self.bin / "pip", "freeze").splitlines()) - before
+        before = set(self.call_checked(self.bin / "pip", "freeze").splitlines())
+        self.call_checked(self.bin / "pip", "install", what)
+        (added,) = set(self.call_checked(self.bin / "pip", "freeze").splitlines()) - before
         self.assertRegex(added, "^hermes.usage.sync")
         self.m.hermes().call("a", 3)
-        self.call(self.bin / "hermes-usage-sync", env=self.m.env)
+        self.call_checked(self.bin / "hermes-usage-sync", env=self.m.env)
         self.m.assert_agrees()
-        view = self.call(self.bin / "hermes-cost", "models", "--json", env=self.m.env)
+        view = self.call_checked(self.bin / "hermes-cost", "models", "--json", env=self.m.env)
         self.assertEqual(json.loads(view)["total"]["calls"], 3)
-        self.call(self.bin / "hermes-cost", "--html", "page.html", env=self.m.env)
-        self.assertIn("default", self.call(self.bin / "hermes-usage-install", "plugin", "--dry-run", env=self.m.env))
+        self.call_checked(self.bin / "hermes-cost", "--html", "page.html", env=self.m.env)
+        self.assertIn(
+            "default", self.call_checked(self.bin / "hermes-usage-install", "plugin", "--dry-run", env=self.m.env)
+        )
 
     def test_from_a_wheel(self):
-        self.call(self.bin / "pip", "wheel", "--wheel-dir", "wheels", self.source)
+        self.call_checked(self.bin / "pip", "wheel", "--wheel-dir", "wheels", self.source)
         self.assert_installs(*self.m.home.glob("wheels/*.whl"))
 
     def test_from_a_git_url(self):
         git = ("git", "-C", self.source, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
         for arguments in (["init"], ["add", "."], ["commit", "-m", "Test"]):
-            self.call(*git, *arguments)
+            self.call_checked(*git, *arguments)
         self.assert_installs(f"git+{self.source.as_uri()}")

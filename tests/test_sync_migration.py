@@ -25,6 +25,13 @@ class Migration(ScriptTest):
     def dated_backups(self):
         return list(self.m.dashboard.path.parent.glob("*.[0-9]*.bak"))
 
+    def assert_rows_are_calls_since(self, moment):
+        def marks_of(calls):
+            return [(int(call.at), call.tokens, call.latency) for call in calls if call.at > moment]
+
+        self.m.run_checked()
+        self.assertEqual(marks_of(self.m.dashboard.calls()), marks_of(self.m.truth))
+
     def test_the_ledger_opens_whole(self):
         m = self.m
         self.assertEqual(m.json_checked()["inserted"], 0)
@@ -40,14 +47,6 @@ class Migration(ScriptTest):
         h.call("before the baseline", 2, at=noon(1))
         self.assert_rows_are_calls_since(noon(3))
         self.m.assert_agrees()
-
-    def assert_rows_are_calls_since(self, moment):
-        self.m.run_checked()
-        shown, true = ([(int(c.at), c.tokens, c.latency) for c in calls if c.at > moment] for calls in self.sides())
-        self.assertEqual(shown, true)
-
-    def sides(self):
-        return self.m.dashboard.calls(), self.m.truth
 
     def test_looking_leaves_format_1_as_it_is(self):
         m = self.m

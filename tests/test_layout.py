@@ -1,0 +1,70 @@
+"""Where code lives: the script stands alone, tools/ uses only what it offers, and the views' SQL is in one place."""
+
+import ast
+import re
+import unittest
+
+from world import PROJECT
+
+import hermes_usage_sync
+
+SCRIPT = PROJECT / "hermes_usage_sync.py"
+TOOLS = sorted((PROJECT / "tools").rglob("*.py"))
+VIEWS = PROJECT / "tools/hermes_cost"
+SCRIPT_NAMES = ("hermes_usage_sync", "sync_script")
+SQL = r"(?s)\b(SELECT .*FROM|(INSERT|REPLACE) .*INTO|DELETE FROM|UPDATE .* SET|CREATE (TABLE|INDEX)|PRAGMA|WHERE|GROUP BY)\b"
+
+
+def nodes_of(path, *kinds):
+    return [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, kinds)]
+
+
+def taken_from_the_script(path):
+    """By `from SCRIPT import NAME`, or as an attribute of the script under any name that the file gives it."""
+    names, aliases = set(), set()
+    for node in nodes_of(path, ast.Import, ast.ImportFrom):
+        if (getattr(node, "module", None) or "").endswith(SCRIPT_NAMES):
+            names.update(alias.name for alias in node.names)
+        aliases.update(alias.asname or alias.name for alias in node.names if alias.name in SCRIPT_NAMES)
+    names.update(node.attr for node in nodes_of(path, ast.Attribute) if getattr(node.value, "id", None) in aliases)
+    return names - {"__file__", "*"}
+
+
+class Layout(unittest.TestCase):
+    def test_each_section_uses_only_those_above_it(self):
+        source = SCRIPT.read_text("utf-8")
+        banners = [number for number, line in enumerate(source.splitlines(), 1) if line.startswith("# ====")]
+        self.assertGreater(len(banners), 6)
+        section_of, body = {}, ast.parse(source).body
+        for node in body:
+            targets = [name for target in getattr(node, "targets", ()) for name in ast.walk(target)]
+            for name in [getattr(node, "name", None), *(getattr(target, "id", None) for target in targets)]:
+                section_of[name] = sum(banner < node.lineno for banner in banners)
+        for node in body:
+            names = [name for name in ast.walk(node) if isinstance(name, ast.Name)]
+            local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+            local |= {getattr(inner, "arg", getattr(inner, "name", "")) for inner in ast.walk(node)}
+            here = sum(banner < node.lineno for banner in banners)
+            self.assertEqual({n.id for n in names if n.id not in local and section_of.get(n.id, 0) > here}, set())
+
+    def test_tools_takes_exactly_the_names_that_the_script_offers(self):
+        taken = set().union(*map(taken_from_the_script, TOOLS))
+        self.assertEqual(taken & set(vars(hermes_usage_sync)), set(hermes_usage_sync.__all__))
+
+    def test_the_script_imports_nothing_of_tools(self):
+        imported = {alias.name for node in nodes_of(SCRIPT, ast.Import) for alias in node.names}
+        imported |= {node.module for node in nodes_of(SCRIPT, ast.ImportFrom)}
+        ours = {"tools", "hermes_usage_tools", *(path.stem for path in (PROJECT / "tools").iterdir())}
+        self.assertIn("sqlite3", imported)
+        self.assertEqual({name.partition(".")[0] for name in imported} & ours, set())
+
+    def test_the_views_have_sql_only_under_store(self):
+        folders = {
+            path.relative_to(VIEWS).parts[0]
+            for path in VIEWS.rglob("*.py")
+            if any(re.search(SQL, str(node.value)) for node in nodes_of(path, ast.Constant))
+        }
+        self.assertEqual(folders, {"store"})
+
+    def test_the_top_folder_has_one_python_file(self):
+        self.assertEqual(list(PROJECT.glob("*.py")), [SCRIPT])
