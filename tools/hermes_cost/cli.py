@@ -2,131 +2,142 @@
 
 from __future__ import annotations
 
-import gc
 import sys
+from typing import Iterable, Sequence
 
 from .render.money import Currency
 from .render.report import Report
-from .request import FLAGS, VIEWS, Request, parse
-from .store.reader import Books
+from .request import FLAGS, VIEWS, Request, parse, parser_of
+from .store.reader import open_store
 from .sync_script import (
     Failure,
+    Profile,
     __version__,
-    combined,
-    even_if_unread,
     failure_of,
+    language_for,
     prepare_console,
     put,
     say,
+    speaking,
+    tr,
     wrapped,
     write_output,
 )
-from .views import report_of
+from .views import report_for
+from .views.question import Question, question_for
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Sequence
-
-EPILOG = """examples:
+EXAMPLES = """\
   hermes-cost daily --days 7
   hermes-cost cron --all --profile work
-  hermes-cost budget --daily 5 --monthly 100 --quiet
-  hermes-cost --html costs.html --currency CNY --rate 7.1
-
-exit codes:
-   0  done                          11  a Hermes database is unusable
-   1  over budget                   20  --cc-switch-db names no file
-   2  wrong option or prices.json   30  a write failed; nothing is lost
-  10  no Hermes, or a remote failed 42  the ledger is damaged or too new"""
+  hermes-cost breakdown --by day,provider --csv --output costs.csv
+  hermes-cost models --job digest --as deepseek-v4-flash
+  hermes-cost budget --daily 5 --monthly 100"""
 
 
 def help_text() -> str:
-    views = [f"  {f'{name} {view.argument}':17}{view.about}" for name, view in VIEWS.items()]
-    flags = [f"  {f'{name} {flag.value}':24}  {flag.about}" for name, flag in FLAGS.items()]
-    about = "What Hermes Agent's days, models, profiles, tasks and cron jobs cost."
-    return "\n".join(
-        ["usage: hermes-cost [VIEW] [OPTION ...]", "", about, "", "views:", *views, "", "options:", *flags, "", EPILOG]
-    )
+    about = tr("What Hermes Agent's days, models, profiles, tasks and cron jobs cost.")
+    views = [f"  {name + ' ' + view.argument:17}{tr(view.about)}" for name, view in VIEWS.items()]
+    exit_codes = {
+        0: tr("done"),
+        1: tr("over budget"),
+        2: tr("a wrong option, name or prices.json"),
+        10: tr("no Hermes was found, or a remote failed"),
+        11: tr("a Hermes database is unusable"),
+        20: tr("--cc-switch-db names no file"),
+        30: tr("a write failed; nothing is lost"),
+        42: tr("the ledger is damaged or too new"),
+    }
+    codes = [f"  {code:2}  {meaning}" for code, meaning in exit_codes.items()]
+    description = "\n".join([about, "", tr("views:"), *views])
+    epilog = "\n".join([tr("examples:"), EXAMPLES, "", tr("exit codes:"), *codes])
+    return parser_of(FLAGS, description, epilog).format_help()
 
 
-def emit(content: bytes) -> None:
+def emit(chunks: Iterable[bytes]) -> None:
     """Past the console's encoding and newline translation."""
-    if sys.stdout:
-        with even_if_unread(sys.stdout):
-            sys.stdout.buffer.write(content)
-            sys.stdout.flush()
+    for chunk in chunks:
+        put(chunk)
 
 
-def encoded(books: Books, report: Report) -> bytes:
-    from .render.json_csv import as_csv, as_json, document_of
-    from .views.footnotes import unpriced_models
-
-    request = books.request
-    if request.csv:
-        return as_csv(report, request.currency)
-    document = document_of(report, request.window, request.currency, unpriced_models(books, report.total))
-    if books.failures:
-        document.update(error=str(combined(books.failures)), code=combined(books.failures).code)
-    return as_json(document)
-
-
-def text_of_report(report: Report, currency: Currency) -> str:
-    from .render.text import Layout
-
-    return Layout(currency, getattr(sys.stdout, "encoding", None) or "utf-8").text(report)
-
-
-def save(name: str, content: bytes, announce: bool) -> None:
-    path = write_output(name, content)
+def save(name: str, chunks: Iterable[bytes], announce: bool) -> None:
+    path = write_output(name, chunks)
     if announce:
-        say(f"Wrote {path}")
+        say(tr("Wrote {path}", path=path))
 
 
 def complain(failure: Failure) -> None:
     say(wrapped(str(failure)), sys.stderr)
 
 
-def show(request: Request) -> int:
-    as_data, page = request.json or request.csv, b""
-    with Books(request) as books:
-        report = report_of(books) if as_data or not request.html or request.view != "overview" else None
-        content = encoded(books, report) if report and as_data else b""
+def text_for_terminal(report: Report, currency: Currency) -> str:
+    from .render.text import Layout
+
+    return Layout(currency, getattr(sys.stdout, "encoding", None) or "utf-8").text(report)
+
+
+def data_for(question: Question) -> tuple[Report, Iterable[bytes]]:
+    """The report, and its JSON or CSV. Those are for programs, and so always in English."""
+    from .render.json_csv import data_of
+
+    with speaking("en"):
+        report = report_for(question)
+        return report, data_of(question, report)
+
+
+def answer(request: Request, also: Sequence[Profile]) -> int:
+    """Nothing is printed until the ledger is closed, so that a slow reader holds up no sync."""
+    report, page = Report(""), ""
+    data: Iterable[bytes] = ()
+    with open_store(request.options, also, request.timezone) as store:
+        question = question_for(store, request)
+        if request.as_data:
+            report, data = data_for(question)
+        elif request.view != "overview" or not request.html:
+            report = report_for(question)
         if request.html:
             from .render.page import page_of
 
-            page = page_of(books).encode()
+            page = page_of(question)
     if page:
-        save(request.html, page, announce=not (as_data or request.quiet))
+        save(request.html, [page.encode()], announce=not (request.as_data or request.quiet))
     if request.output:
-        save(request.output, content, announce=not request.quiet)
-    elif as_data:
-        emit(content)
-    elif report and (report.code or not request.quiet):
-        put(text_of_report(report, request.currency) + "\n")
-    for failure in books.failures if request.output or not request.json else ():
-        complain(failure)
-    return (report.code if report else 0) or max((failure.code for failure in books.failures), default=0)
+        save(request.output, data, announce=not request.quiet)
+    elif request.as_data:
+        emit(data)
+    elif report.headline and (report.code or not request.quiet):
+        put(text_for_terminal(report, question.currency) + "\n")
+    if request.output or not request.json:
+        for failure in store.failures:
+            complain(failure)
+    return report.code or max((failure.code for failure in store.failures), default=0)
 
 
-def run(arguments: Sequence[str]) -> int:
+def perform(request: Request, also: Sequence[Profile]) -> int:
+    if request.help:
+        put(help_text())
+        return 0
+    if request.version:
+        say(f"hermes-cost {__version__}")
+        return 0
+    return answer(request, also)
+
+
+def run(arguments: Sequence[str], also: Sequence[Profile] = ()) -> int:
     try:
-        request = parse(arguments)
-        if request.help or request.version:
-            say(help_text() if request.help else f"hermes-cost {__version__}")
-            return 0
-        return show(request)
+        return perform(parse(arguments), also)
     except (Exception, KeyboardInterrupt) as error:  # a traceback's exit code, 1, would read as "over budget"
         failure = failure_of(error)
     if "--json" in arguments:
-        from .render.json_csv import as_json
+        import json
 
-        emit(as_json({"error": str(failure), "code": failure.code}))
+        emit([json.dumps({"error": str(failure), "code": failure.code}).encode() + b"\n"])
     else:
         complain(failure)
     return failure.code
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if argv is None else argv
     prepare_console()
-    gc.set_threshold(100_000)  # a long table is many objects and no cycles
-    return run(sys.argv[1:] if argv is None else argv)
+    with speaking("en" if "--json" in arguments else language_for()):
+        return run(arguments)

@@ -2,108 +2,189 @@
 
 from __future__ import annotations
 
-from datetime import date
+import argparse
+from datetime import date, datetime
+from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
-from .render.money import Currency
-from .store.spending import FIRST_DAY, LAST_DAY, Window, last_days
-from .sync_script import DOLLAR, EXIT_USAGE, Failure, NamedTuple, Options
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Sequence
+from .store.calendar import FIRST_DAY, LAST_DAY
+from .sync_script import DOLLAR, EXIT_USAGE, Failure, Options, argument_parser, tr, translatable
 
 
 class View(NamedTuple):
     module: str
-    argument: str
     about: str
+    argument: str = ""  # its name in the help
 
 
 VIEWS = {
-    "overview": View("overview", "", "today, 7 and 30 days, a chart and the top spenders (default)"),
-    "daily": View("periods", "", "each day"),
-    "weekly": View("periods", "", "each week, from Monday"),
-    "monthly": View("periods", "", "each calendar month"),
-    "models": View("groups", "", "each model, with its share and cache hit rate"),
-    "profiles": View("groups", "", "the same for each profile"),
-    "sources": View("groups", "", "the same for cli, cron, telegram and so on"),
-    "sessions": View("sessions", "", "the dearest sessions, with their subagents"),
-    "session": View("sessions", "ID", "one session, by model and task"),
-    "aux": View("groups", "", "auxiliary calls (titles, compression, vision) by task"),
-    "cron": View("cron", "[JOB]", "each cron job, or the runs of one"),
-    "review": View("review", "[PERIOD]", "week, month or quarter: what grew, what looks wasteful"),
-    "budget": View("budget", "", "exit 1 when over --daily or --monthly"),
+    "overview": View("overview", translatable("today, 7 and 30 days, a chart and the top spenders (default)")),
+    "daily": View("groups", translatable("each day")),
+    "weekly": View("groups", translatable("each week, from Monday")),
+    "monthly": View("groups", translatable("each calendar month")),
+    "models": View("groups", translatable("each model, with its share and cache hit rate")),
+    "providers": View("groups", translatable("each provider, with its failures and latency")),
+    "profiles": View("groups", translatable("each profile")),
+    "sources": View("groups", translatable("cli, cron, telegram and so on")),
+    "aux": View("groups", translatable("auxiliary calls (titles, compression, vision) by task")),
+    "breakdown": View("groups", translatable("any grouping, as in --by day,model")),
+    "sessions": View("sessions", translatable("the dearest sessions, with their subagents")),
+    "session": View("sessions", translatable("one session, by model and task"), "ID"),
+    "calls": View("calls", translatable("single calls, the newest first")),
+    "cron": View("cron", translatable("each cron job, or the runs of one"), "[JOB]"),
+    "prices": View("prices", translatable("where each model's price comes from, and its rates")),
+    "now": View("now", translatable("what spent in the last 60 minutes, against its usual")),
+    "review": View("review", translatable("week, month or quarter: what grew, what looks wasteful"), "[PERIOD]"),
+    "budget": View("budget", translatable("the forecast; exit 1 when over --daily or --monthly")),
+    "alerts": View("alerts", translatable("what is newly wrong; silent when all is well")),
 }
 REVIEW_DAYS = {"week": 7, "month": 30, "quarter": 90}
+TIME_DIMENSIONS = ("hour", "day", "week", "month")
+DIMENSIONS = (*TIME_DIMENSIONS, "model", "provider", "profile", "source", "job", "task")
+DAYS_AGO = {"today": 0, "yesterday": 1}
+USUAL_LINES = 20
 
 
-class Request(Options):
-    view = "overview"
-    argument = ""
-    since: date | None = None
-    until: date | None = None
+class Limit(NamedTuple):
+    amount: int  # billionths of a dollar, or of the shown currency
+    in_dollars: bool
+
+
+NO_LIMIT = Limit(-1, True)
+
+
+class Request(NamedTuple):
+    view: str = "overview"
+    argument: str = ""
+    days: int | None = None
+    since: date | int | None = None  # a number stands for so many days ago, since today depends on the time zone
+    until: date | int | None = None
+    all: bool = False
+    timezone: str = ""
     profiles: Sequence[str] = ()
     models: Sequence[str] = ()
+    providers: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    jobs: Sequence[str] = ()
+    as_model: str = ""
+    by: Sequence[str] = ()
     limit: int | None = None
-    by = "task"
-    daily: int | None = None
-    monthly: int | None = None
-    job = html = output = currency_code = ""
+    currency: str = ""
     rate: float | None = None
-    all = csv = quiet = help = version = False
-    window = Window()
-    currency = Currency()
-    masked = False  # whether the ids of chat sessions are kept from whoever asks
+    daily: Limit | None = None
+    monthly: Limit | None = None
+    pause_runaways: bool = False
+    quiet: bool = False
+    json: bool = False
+    csv: bool = False
+    output: str = ""
+    html: str = ""
+    hermes_dbs: Sequence[str] = ()
+    cc_switch_db: str | None = None
+    state_db: str | None = None
+    imports: Sequence[str] = ()
+    remotes: Sequence[str] = ()
+    remote_timeout: int = 60
+    version: bool = False
+    help: bool = False
+    masked: bool = False  # whether the ids of chat sessions are kept from whoever asks
 
     @property
     def dated(self) -> bool:
-        return bool(self.days or self.since or self.until or self.all)
+        return bool(self.days or self.all) or self.since is not None or self.until is not None
 
-    def most_rows(self, usual: int = 20) -> int | None:
-        """JSON and CSV are always complete."""
-        return None if self.json or self.csv or self.limit == 0 else self.limit or usual
+    @property
+    def as_data(self) -> bool:
+        return self.json or self.csv
+
+    @property
+    def options(self) -> Options:
+        """Where the script finds Hermes, the ledger and CC Switch."""
+        return Options(
+            hermes_dbs=self.hermes_dbs,
+            cc_switch_db=self.cc_switch_db,
+            state_db=self.state_db,
+            imports=self.imports,
+            remotes=self.remotes,
+            remote_timeout=self.remote_timeout,
+        )
+
+    def most_lines(self, usual: int = USUAL_LINES) -> int | None:
+        """None for all of them. JSON and CSV are always complete."""
+        if self.as_data or self.limit == 0:
+            return None
+        return self.limit or usual
 
 
 def mistake(message: str) -> Failure:
-    return Failure(EXIT_USAGE, f"{message}.")
+    return Failure(EXIT_USAGE, message)
+
+
+def unknown(sentence: str, word: str, known: Iterable[str]) -> Failure:
+    """The sentence, which says that there is no such word, and then what to try."""
+    from difflib import get_close_matches
+
+    choices = list(known)
+    close = get_close_matches(word[:40], choices, 1)
+    return mistake(sentence + " " + tr("Try {choices}.", choices=", ".join(close or choices)))
+
+
+# Each of these reads an option's value. Its ValueError says what the option takes.
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:
     def number(text: str) -> int:
         if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
-            raise ValueError(f"a whole number from {least} to {most:,}")
+            raise ValueError(tr("a whole number from {least} to {most}", least=least, most=f"{most:,}"))
         return int(text)
 
     return number
 
 
-def amount(text: str, least: float = 0) -> float:
+def number_from(least: float, text: str) -> float | None:
     try:
-        if least <= (number := float(text.lstrip("$"))) <= 10**9:
-            return number
+        number = float(text)
     except ValueError:
-        pass
-    raise ValueError(f"a number {'above 0' if least else 'of dollars'}, such as 7.5")
+        return None
+    return number if least <= number <= 10**9 else None
 
 
-def day(text: str) -> date:
+def rate_in(text: str) -> float:
+    rate = number_from(1e-6, text)
+    if rate is None:
+        raise ValueError(tr("a number above 0, such as 7.1"))
+    return rate
+
+
+def limit_in(text: str) -> Limit:
+    if text.lower() == "off":
+        return NO_LIMIT
+    amount = number_from(0, text.lstrip("$"))
+    if amount is None:
+        raise ValueError(tr("an amount of money, such as 7.5"))
+    return Limit(round(amount * DOLLAR), text.startswith("$"))
+
+
+def day_in(text: str) -> date | int:
+    if text.lower() in DAYS_AGO:
+        return DAYS_AGO[text.lower()]
     try:
-        if text[:4].isdecimal():
-            return min(max(date(*map(int, text.replace("/", "-").split("-"))), FIRST_DAY), LAST_DAY)
-    except (ValueError, TypeError, OverflowError):
-        pass
-    raise ValueError("a date such as 2026-08-16")
+        day = datetime.strptime(text.replace("/", "-"), "%Y-%m-%d").date()
+    except ValueError:
+        raise ValueError(tr("today, yesterday or a date such as 2026-08-16")) from None
+    return min(max(day, FIRST_DAY), LAST_DAY)
 
 
-def task_or_model(text: str) -> str:
-    if text not in ("task", "model"):
-        raise ValueError("task or model")
-    return text
+def dimensions_in(text: str) -> tuple[str, ...]:
+    """PowerShell turns the commas of an unquoted list into spaces, and a Chinese keyboard types wide ones."""
+    names = text.lower().replace("\uff0c", ",").replace(",", " ").split()
+    if not names or not set(names).issubset(DIMENSIONS):
+        raise ValueError(tr("any of {names}, with commas between", names=", ".join(DIMENSIONS)))
+    return tuple(dict.fromkeys(names))
 
 
-def currency_code(text: str) -> str:
+def currency_in(text: str) -> str:
     if not (len(text) == 3 and text.isascii() and text.isalpha()):
-        raise ValueError("three letters, such as CNY")
+        raise ValueError(tr("three letters, such as CNY"))
     return text.upper()
 
 
@@ -112,122 +193,130 @@ class Flag(NamedTuple):
     value: str  # its name in the help; empty for a switch
     about: str
     read: Callable[[str], Any] = str
-    view: str = ""  # the only one that it goes with
+    repeatable: bool = False
+    views: Sequence[str] = ()  # the only ones that it goes with
 
 
-# A chat may use these. The others name files and commands on the machine.
+LIMITED = ("budget", "alerts")
 CHAT_FLAGS = {
-    "--days": Flag("days", "N", "the last N days (default: 30); 1 is today", whole_number(1, 100_000)),
-    "--since": Flag("since", "DATE", "from this day on", day),
-    "--until": Flag("until", "DATE", "up to this day, and including it", day),
-    "--all": Flag("all", "", "the whole history"),
-    "--profile": Flag("profiles", "NAME", "only this profile; repeatable"),
-    "--model": Flag("models", "NAME", "only this model; * matches anything; repeatable"),
-    "--limit": Flag("limit", "N", "rows in a table; 0 shows all", whole_number(0, 10**9)),
-    "--currency": Flag("currency_code", "CODE", "show costs in this currency, at --rate", currency_code),
-    "--rate": Flag("rate", "N", "how much of it a dollar buys", lambda text: amount(text, 1e-6)),
-    "--by": Flag("by", "task|model", "with aux: what a row is", task_or_model, "aux"),
-    "--daily": Flag("daily", "USD", "with budget: a day's limit", lambda text: round(amount(text) * DOLLAR), "budget"),
-    "--monthly": Flag("monthly", "USD", "with budget: a month's", lambda text: round(amount(text) * DOLLAR), "budget"),
-    "--job": Flag("job", "JOB", "with budget: count only this cron job", str, "budget"),
+    "--days": Flag("days", "N", translatable("the last N days (default: 30); 1 is today"), whole_number(1, 100_000)),
+    "--since": Flag("since", "DATE", translatable("from this day on; also today or yesterday"), day_in),
+    "--until": Flag("until", "DATE", translatable("up to this day, and including it"), day_in),
+    "--all": Flag("all", "", translatable("the whole history")),
+    "--timezone": Flag("timezone", "ZONE", translatable("whose days count (default: Hermes' setting)")),
+    "--profile": Flag("profiles", "NAME", translatable("only this profile; repeatable"), repeatable=True),
+    "--model": Flag("models", "NAME", translatable("only this model; * matches anything; repeatable"), repeatable=True),
+    "--provider": Flag("providers", "NAME", translatable("only this provider or host; repeatable"), repeatable=True),
+    "--source": Flag("sources", "NAME", translatable("only this source, such as cron; repeatable"), repeatable=True),
+    "--job": Flag("jobs", "JOB", translatable("only this cron job; repeatable"), repeatable=True),
+    "--as": Flag("as_model", "MODEL", translatable("add what the same tokens cost at this model's rates")),
+    "--by": Flag(
+        "by", "A,B", translatable("with breakdown or aux: what a row is"), dimensions_in, views=("breakdown", "aux")
+    ),
+    "--limit": Flag("limit", "N", translatable("rows in a table; 0 shows all"), whole_number(0, 10**9)),
+    "--currency": Flag("currency", "CODE", translatable("show costs in this currency"), currency_in),
+    "--rate": Flag("rate", "N", translatable("how much of it a dollar buys"), rate_in),
+    "--daily": Flag("daily", "N", translatable("with budget or alerts: a day's limit"), limit_in, views=LIMITED),
+    "--monthly": Flag("monthly", "N", translatable("with budget or alerts: a month's limit"), limit_in, views=LIMITED),
 }
+# A chat may not use the rest, which name files and commands on the machine, or change something.
 FLAGS = {
     **CHAT_FLAGS,
-    "--quiet": Flag("quiet", "", "with budget: print nothing when under", str, "budget"),
-    "--json": Flag("json", "", "print one JSON document, errors included"),
-    "--csv": Flag("csv", "", "print CSV for a spreadsheet"),
-    "--output": Flag("output", "FILE", "write the JSON or CSV to a file"),
-    "--html": Flag("html", "FILE", "write a self-contained page with charts"),
-    "--hermes-db": Flag("hermes_dbs", "FILE", "book only this state.db; repeatable"),
-    "--cc-switch-db": Flag("cc_switch_db", "FILE", "CC Switch's database, for its price table"),
-    "--state-db": Flag("state_db", "FILE", "the ledger"),
-    "--import": Flag("imports", "FILE", "book another machine's export too; repeatable"),
-    "--remote": Flag("remotes", "COMMAND", "book the Hermes where COMMAND starts Python"),
-    "--remote-timeout": Flag(
-        "remote_timeout", "SECONDS", "the time a remote gets (default: 60)", whole_number(1, 86400)
+    "--pause-runaways": Flag("pause_runaways", "", translatable("with alerts: pause a runaway job"), views=["alerts"]),
+    "--quiet": Flag("quiet", "", translatable("with budget: print nothing when under"), views=["budget"]),
+    "--json": Flag("json", "", translatable("print one JSON document, errors included")),
+    "--csv": Flag("csv", "", translatable("print CSV for a spreadsheet")),
+    "--output": Flag("output", "FILE", translatable("write the JSON or CSV to a file")),
+    "--html": Flag("html", "FILE", translatable("write a self-contained page with charts")),
+    "--hermes-db": Flag("hermes_dbs", "FILE", translatable("book only this state.db; repeatable"), repeatable=True),
+    "--cc-switch-db": Flag("cc_switch_db", "FILE", translatable("CC Switch's database, for its price table")),
+    "--state-db": Flag("state_db", "FILE", translatable("the ledger")),
+    "--import": Flag("imports", "FILE", translatable("book another machine's export too"), repeatable=True),
+    "--remote": Flag(
+        "remotes", "COMMAND", translatable("book the Hermes where COMMAND starts Python"), repeatable=True
     ),
-    "--version": Flag("version", "", "print the version"),
-    "--help": Flag("help", "", "print this text"),
+    "--remote-timeout": Flag(
+        "remote_timeout", "SECONDS", translatable("the time a remote gets (default: 60)"), whole_number(1, 86400)
+    ),
+    "--version": Flag("version", "", translatable("print the version")),
 }
 
 
-def unknown(kind: str, word: str, known: Sequence[str]) -> Failure:
-    from difflib import get_close_matches
-
-    close = get_close_matches(word[:40], known, 1)
-    return mistake(f"There is no {kind} {word[:80]}. " + (f"Try {close[0]}" if close else f"Use {', '.join(known)}"))
-
-
-def set_flag(request: Request, name: str, flag: Flag, text: str | None) -> None:
-    if not flag.value:
-        if text is not None:
-            raise mistake(f"{name} takes no value")
-        setattr(request, flag.field, True)
-        return
-    if not text or text in FLAGS:
-        raise mistake(f"{name} needs a value: {name} {flag.value}")
-    try:
-        value = flag.read(text)
-    except ValueError as error:
-        raise mistake(f"{name} takes {error}, not {text[:80]}") from None
-    before = getattr(request, flag.field)
-    setattr(request, flag.field, (*before, value) if isinstance(before, tuple) else value)
-
-
-def parse(arguments: Sequence[str], flags: dict[str, Flag] = FLAGS) -> Request:
-    """Not argparse: it prints and exits, which a chat cannot have, and takes longer to load than a view to run."""
-    request, given, remaining = Request(), [], iter(arguments)
-    words: list[str] = []
-    for argument in remaining:
-        name, equals, text = ("--help" if argument == "-h" else argument).partition("=")
-        if argument == "--":
-            words += remaining
-        elif name in flags:
-            set_flag(request, name, flags[name], text if equals else next(remaining, "") if flags[name].value else None)
-            given.append(name)
-        elif name.startswith("-"):
-            raise unknown("option", name, list(flags))
+def parser_of(flags: dict[str, Flag], description: str = "", epilog: str = "") -> argparse.ArgumentParser:
+    """It keeps each option's values as they were typed, under the option's name."""
+    parser = argument_parser("hermes-cost", "hermes-cost [VIEW] [OPTION ...]", description, epilog)
+    for name, flag in flags.items():
+        if flag.value:
+            parser.add_argument(name, dest=name, action="append", metavar=flag.value, help=tr(flag.about))
         else:
-            words.append(argument)
-    if request.help or request.version:
-        return request
-    request.view, request.argument = words[0].lower() if words else request.view, " ".join(words[1:])
-    if request.view not in VIEWS:
-        raise unknown("view", words[0], list(VIEWS))
-    for name in given:
-        if flags[name].view not in ("", request.view):
-            raise mistake(f"{name} goes with the view {flags[name].view}")
-    check(request)
-    request.window, request.currency = window_of(request), Currency(request.currency_code or "USD", request.rate or 1)
+            parser.add_argument(name, dest=name, action="store_true", help=tr(flag.about))
+    return parser
+
+
+def value_of(name: str, texts: list[str]) -> Any:
+    flag, values = FLAGS[name], []
+    for text in texts:
+        if not text:
+            raise mistake(tr("{option} needs a value: {option} {value}.", option=name, value=flag.value))
+        try:
+            values.append(flag.read(text))
+        except ValueError as wanted:
+            message = tr("{option} takes {wanted}, not {text}.", option=name, wanted=wanted, text=text[:80])
+            raise mistake(message) from None
+    return tuple(values) if flag.repeatable else values[-1]
+
+
+def options_and_words(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple[dict[str, Any], list[str]]:
+    """The options that were given, and the other words, which may stand anywhere among them."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    parsed, words = parser_of(flags).parse_known_args(arguments[:end])
+    for word in words:
+        if word.startswith("-"):
+            name = word.partition("=")[0]
+            raise unknown(tr("There is no option {name}.", name=name[:80]), name, flags)
+    given = {name: typed for name, typed in vars(parsed).items() if typed}
+    return given, [*words, *arguments[end + 1 :]]
+
+
+def parse(arguments: Sequence[str], in_chat: bool = False) -> Request:
+    """Never prints or exits, which is why argparse is not shown a call for help."""
+    if any(argument == "--help" or argument.startswith("-h") for argument in arguments):
+        return Request(help=True)
+    given, words = options_and_words(arguments, CHAT_FLAGS if in_chat else FLAGS)
+    view = words[0].lower() if words else "overview"
+    if view not in VIEWS:
+        raise unknown(tr("There is no view {name}.", name=words[0][:80]), view, VIEWS)
+    fields = {}
+    for name, typed in given.items():
+        flag = FLAGS[name]
+        if flag.views and view not in flag.views:
+            raise mistake(tr("{option} goes with the view {views}.", option=name, views=", ".join(flag.views)))
+        fields[flag.field] = value_of(name, typed) if flag.value else True
+    request = Request(view, " ".join(words[1:]), **fields)
+    check_view(request)
+    check_options(request)
     return request
 
 
-def check(request: Request) -> None:
-    view, argument, foreign = request.view, request.argument, request.currency_code not in ("", "USD")
-    mistakes = (
-        (argument and not VIEWS[view].argument, f"The view {view} takes no argument, but was given {argument[:80]}"),
-        (view == "session" and not argument, "Say which session: session ID. The view `sessions` lists the ids"),
-        (view == "review" and argument.lower() not in ("", *REVIEW_DAYS), "Review a week, a month or a quarter"),
-        (view == "budget" and request.daily is None and request.monthly is None, "Give budget --daily or --monthly"),
-        (request.all and (request.days or request.since or request.until), "Give either --all or dates"),
-        (request.days and request.since, "Give either --days or --since"),
-        ((request.since or FIRST_DAY) > (request.until or LAST_DAY), "--since must not be after --until"),
-        (request.json and request.csv, "Give either --json or --csv"),
-        (request.output and not (request.json or request.csv), "--output goes with --json or --csv"),
-        (foreign and not request.rate, "--currency needs --rate: how much of it a dollar buys, such as --rate 7.1"),
-        (not foreign and request.rate not in (None, 1), "--rate needs a --currency other than USD, such as CNY"),
-    )
-    for made, message in mistakes:
-        if made:
-            raise mistake(message)
+def check_view(request: Request) -> None:
+    view, argument = request.view, request.argument
+    if argument and not VIEWS[view].argument:
+        raise mistake(tr("The view {view} takes no argument, but was given {text}.", view=view, text=argument[:80]))
+    if view == "session" and not argument:
+        raise mistake(tr("Say which session: session ID. The view `sessions` lists the ids."))
+    if view == "review" and argument and argument.lower() not in REVIEW_DAYS:
+        raise mistake(tr("Review a week, a month or a quarter."))
+    if view == "breakdown" and not request.by:
+        message = tr("Say what a row is, as in --by day,model. Use any of {names}.", names=", ".join(DIMENSIONS))
+        raise mistake(message)
 
 
-def window_of(request: Request) -> Window:
-    until, days = request.until or LAST_DAY, request.days
-    if request.view == "review" and not (days or request.since or request.all):
-        days = REVIEW_DAYS[request.argument.lower() or "week"]
-    if request.view == "budget" and not (days or request.since or request.all):
-        days = 1
-    if days or not (request.dated or request.view == "session"):
-        return last_days(days or 30, until)
-    return Window(request.since or FIRST_DAY, until)
+def check_options(request: Request) -> None:
+    if request.all and request._replace(all=False).dated:
+        raise mistake(tr("Give either --all or dates."))
+    if request.days and request.since is not None:
+        raise mistake(tr("Give either --days or --since."))
+    if request.json and request.csv:
+        raise mistake(tr("Give either --json or --csv."))
+    if request.output and not request.as_data:
+        raise mistake(tr("--output goes with --json or --csv."))

@@ -1,114 +1,107 @@
-"""Which session each subagent works for, and which cron job each run belongs to.
+"""Which session each subagent works for, and which cron job each run belongs to: the table cost_links.
 
-A lead is a session that works for no other. Hermes drops the link when it prunes a parent, so what was learnt
-once is kept in a table of our own.
+A lead is a session that works for no other. Each link has its lead's job and start.
 """
 
 from __future__ import annotations
 
-from ..sync_script import Ledger, NamedTuple, batches
+from ..sync_script import Ledger
 
-UNKNOWN, UNKNOWN_JOB = "unknown", "(unknown)"
+UNKNOWN_SOURCE, UNKNOWN_JOB = "unknown", "(unknown)"
+SESSIONS_AT_ONCE = 5000
 SCHEMA = (
-    "CREATE TABLE IF NOT EXISTS cost_links (session INTEGER PRIMARY KEY, source TEXT, parent INTEGER, job TEXT,"
-    " started_at REAL, file INTEGER, settled INTEGER)",
-    "CREATE INDEX IF NOT EXISTS cost_links_by_parent ON cost_links (parent) WHERE parent > 0",
-    "CREATE INDEX IF NOT EXISTS cost_links_unsettled ON cost_links (session) WHERE NOT settled",
+    """CREATE TABLE cost_links (session INTEGER PRIMARY KEY, source TEXT, parent INTEGER, lead INTEGER, job TEXT,
+        started_at REAL, file INTEGER,
+        orphan INTEGER,  -- it works for a session that the ledger does not have
+        idle INTEGER  -- a cron run that has made no call
+    )""",
+    "CREATE INDEX cost_links_by_lead ON cost_links (lead)",
+    "CREATE INDEX cost_links_by_job ON cost_links (job, started_at)",
+    "CREATE INDEX cost_orphans ON cost_links (session) WHERE orphan",
+    "CREATE INDEX cost_idle_runs ON cost_links (session) WHERE idle",
 )
-MAY_HAVE_CHANGED = """
-    SELECT session FROM entries NOT INDEXED WHERE id > ? AND session <= ?
-    UNION SELECT session FROM cost_links AS link CROSS JOIN sessions ON id = session WHERE NOT settled
-        AND (sessions.source NOT IN ('', link.source) OR cron_request > '' OR sessions.parent > '')"""
-
-
-class Link(NamedTuple):
-    session: int
-    source: str
-    parent: int  # the session that it works for, or 0
-    job: str
-    started_at: float
-    file: int
-    settled: bool  # False while Hermes may yet say more about it
+SESSIONS = """
+    SELECT id, name, source, parent, cron_request,
+        COALESCE(started_at, (SELECT MIN(first_seen) FROM counter_snapshots WHERE session = sessions.id),
+            (SELECT MIN(first_at) FROM entries WHERE session = sessions.id), 0),
+        COALESCE((SELECT MIN(file) FROM counter_snapshots WHERE session = sessions.id),
+            (SELECT MIN(file) FROM entries WHERE session = sessions.id), 0)
+    FROM sessions WHERE id > ? AND id <= ?"""
+PARENT = """
+    SELECT id FROM sessions WHERE name = ?1 AND id != ?2
+    ORDER BY EXISTS (SELECT 1 FROM counter_snapshots WHERE session = id AND file = ?3) DESC,
+        started_at <= (SELECT started_at + 1 FROM sessions WHERE id = ?2) DESC, started_at DESC
+    LIMIT 1"""
+FOUND_PARENTS = """
+    SELECT 1 FROM cost_links CROSS JOIN sessions AS child ON child.id = session
+    CROSS JOIN sessions AS parent ON parent.name = child.parent WHERE orphan AND parent.id > ? LIMIT 1"""
+JOIN_LEAD = """
+    UPDATE cost_links SET idle = 0,
+        (lead, job, started_at) = (SELECT lead, job, started_at FROM cost_links WHERE session = ?)
+    WHERE session = ?"""
 
 
 def job_of(name: str, cron_request: str) -> str:
     """From `cron:<job>:<execution>`, or from `cron_<job>_YYYYMMDD_HHMMSS`. A job's id can hold underscores."""
     if cron_request.startswith("cron:"):
         return cron_request[5:].rpartition(":")[0] or cron_request[5:]
-    if name.startswith("cron_"):
-        job, day, second = ("", "", *name[5:].rsplit("_", 2))[-3:]
+    parts = name[5:].rsplit("_", 2)
+    if name.startswith("cron_") and len(parts) == 3:
+        job, day, second = parts
         if len(day) == 8 and len(second) == 6 and (day + second).isdecimal():
             return job
     return ""
 
 
-class Lineage:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.leads: dict[int, Link] = {}
+def topmost(parents: dict[int, int]) -> dict[int, int]:
+    """Where each session's chain of parents ends. In a damaged file it can be a circle, whose first session leads."""
+    tops: dict[int, int] = {}
+    for session in parents:
+        trail: dict[int, int] = {}  # each session on the way, and its place
+        while session in parents and session not in tops and session not in trail:
+            trail[session] = len(trail)
+            session = parents[session]
+        if session in trail:
+            session = min(list(trail)[trail[session] :])
+        tops.update(dict.fromkeys(trail, tops.get(session, session)))
+    return tops
 
-    def link(self, session: int) -> Link:
-        return Link(*self.ledger.query("SELECT * FROM cost_links WHERE session = ?", [session])[0])
 
-    def lead_of(self, link: Link) -> Link:
-        trail: dict[int, Link] = {}
-        while link.parent and link.session not in trail and link.session not in self.leads:
-            trail[link.session] = link
-            link = self.link(link.parent)
-        if link.session in trail:  # a damaged file can make sessions each other's parents
-            link = min(trail[session] for session in list(trail)[list(trail).index(link.session) :])
-        lead = self.leads.get(link.session, link)
-        self.leads.update(dict.fromkeys(trail, lead))
-        return lead
+def last_linked(ledger: Ledger) -> int:
+    return int(ledger.value("SELECT IFNULL(MAX(session), 0) FROM cost_links"))
 
-    def family(self, sessions: list[int]) -> list[int]:
-        """These sessions, and all that work for them."""
-        members, seen = list(sessions), set(sessions)
-        for member in members:
-            found = self.ledger.query("SELECT session FROM cost_links WHERE parent = ? AND parent > 0", [member])
-            members += [child for (child,) in found if child not in seen]
-            seen.update(child for (child,) in found)
-        return members
 
-    def parent_named(self, name: str, child: int, file: int) -> int:
-        """Ids can coincide across profiles, so the one in the child's own file comes first."""
-        found = self.ledger.query(
-            "SELECT id FROM sessions WHERE name = ? AND id != ? ORDER BY"
-            " EXISTS (SELECT 1 FROM counter_snapshots WHERE session = id AND file = ?) DESC,"
-            " started_at <= (SELECT started_at + 1 FROM sessions WHERE id = ?) DESC, started_at DESC LIMIT 1",
-            (name, child, file, child),
-        )
-        return found[0][0] if found else 0
+def orphan_has_parent(ledger: Ledger) -> bool:
+    """Whether a new session is the parent of one that was linked without it."""
+    known = last_linked(ledger)
+    return known < ledger.last_id("sessions") and bool(ledger.query(FOUND_PARENTS, [known]))
 
-    def derive(self, where: str) -> list[Link]:
-        """The links as the ledger's sessions have them now."""
-        found = self.ledger.query(
-            "SELECT id, name, source, parent, cron_request,"
-            " COALESCE(started_at, (SELECT MIN(first_seen) FROM counter_snapshots WHERE session = id), 0),"
-            f" IFNULL((SELECT MIN(file) FROM counter_snapshots WHERE session = id), 0) FROM sessions WHERE {where}"
-        )
-        links = []
-        for session, name, source, parent_name, cron_request, started_at, file in found:
-            source, job = source or UNKNOWN, "" if source == "subagent" else job_of(name, cron_request)
-            # A cron session without a job of its own goes on from one that was compressed.
-            works_for_another = source == "subagent" or (source == "cron" and not job)
-            parent = self.parent_named(parent_name, session, file) if works_for_another and parent_name else 0
-            job = job or (UNKNOWN_JOB if source == "cron" and not parent else "")
-            settled = source != UNKNOWN and (bool(parent) or not works_for_another)
-            links.append(Link(session, source, parent, job, started_at, file, settled))
-        return links
 
-    def learn(self, after_entry: int) -> tuple[int, bool]:
-        """Returns the last session that was known before, and whether the link of such a session has changed."""
-        known = self.ledger.value("SELECT IFNULL(MAX(session), 0) FROM cost_links")
-        for start in range(known, self.ledger.last_id("sessions"), 5000):
-            self.ledger.insert("cost_links", self.derive(f"id > {start} AND id <= {start + 5000}"))
-        changed = False
-        for batch in batches(self.ledger.query(MAY_HAVE_CHANGED, (after_entry, known)), 500):
-            for new in self.derive(f"id IN ({', '.join(str(session) for (session,) in batch)})"):
-                old = self.link(new.session)
-                new = new._replace(started_at=old.started_at, file=old.file)
-                if new != old and (new.settled or (old.source == UNKNOWN and not old.settled)):
-                    self.ledger.insert("cost_links", [new])
-                    changed = True
-        return known, changed
+def parent_named(ledger: Ledger, name: str, child: int, file: int) -> int:
+    """Ids can coincide across profiles, so the one in the child's own file comes first."""
+    found = ledger.query(PARENT, (name, child, file))
+    return found[0][0] if found else 0
+
+
+def link_alone(ledger: Ledger, after: int, last: int) -> None:
+    """Links each of these sessions as its own lead."""
+    links = []
+    for session, name, source, parent_name, cron_request, started_at, file in ledger.query(SESSIONS, (after, last)):
+        job = "" if source == "subagent" else job_of(name, cron_request)
+        # A cron session without a job of its own goes on from one that was compressed.
+        works_for_another = bool(parent_name) and (source == "subagent" or (source == "cron" and not job))
+        parent = parent_named(ledger, parent_name, session, file) if works_for_another else 0
+        if source == "cron" and not job:
+            job = UNKNOWN_JOB
+        orphan, idle = works_for_another and not parent, bool(job)
+        links.append((session, source or UNKNOWN_SOURCE, parent, session, job, started_at, file, orphan, idle))
+    ledger.insert("cost_links", links)
+
+
+def link_new_sessions(ledger: Ledger) -> None:
+    known = last_linked(ledger)
+    for after in range(known, ledger.last_id("sessions"), SESSIONS_AT_ONCE):
+        link_alone(ledger, after, after + SESSIONS_AT_ONCE)
+    parents = dict(ledger.query("SELECT session, parent FROM cost_links WHERE session > ? AND parent", [known]))
+    for session, top in topmost(parents).items():
+        ledger.query(JOIN_LEAD, (top, session))

@@ -1,161 +1,276 @@
-"""The ledger as the views see it: new growth booked, sums up to date. CC Switch's dashboard is never written."""
+"""The ledger as the views see it: new growth booked, the cache up to date. CC Switch's dashboard is never written."""
 
 from __future__ import annotations
 
-import os
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
-from ..request import Request, mistake
 from ..sync_script import (
-    EXIT_NO_HERMES,
-    Bookkeeper,
+    EXIT_USAGE,
+    Accounts,
     Failure,
+    Health,
     Ledger,
+    Options,
     Profile,
+    Route,
     Usage,
-    combined,
-    digest,
-    fetch_exports,
-    find_ledger,
-    find_profiles,
-    hermes_homes,
-    no_hermes,
-    read_prices,
-    real_path,
-    text_of,
+    open_accounts,
+    tr,
 )
-from .cron_history import CronRecords
-from .lineage import Lineage
-from .pricing import Entry, Pricing, listed_rates
-from .running_totals import Sums
-from .spending import Scope, Spend, Window, added, listed, merged
+from .cache import AMOUNTS, COUNTS, ENTRIES, Cache, teach_calendar
+from .calendar import Calendar, chosen_calendar, hermes_calendar, month_of, week_of
+from .gaps import Gap, follow_plans, gaps_where
+from .routes import providers_of
+from .scope import Scope, listed
+from .spending import Spending, merged, source_in
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Iterator, Sequence
-
-SPEND = ", ".join(f"SUM({name})" for name in Usage._fields) + ", GROUP_CONCAT(DISTINCT label)"
-
-
-def spend_in(cells: Sequence[Any]) -> Spend:
-    """From the cells that SPEND selects."""
-    return Spend(Usage._make(cells[:7]), frozenset(filter(None, (cells[7] or "").split(","))))
-
-
-def is_model(model: str, wanted: str) -> bool:
-    """By its whole name, by the name without its vendor, or by a pattern."""
-    names, wanted = (model.lower(), model.lower().rpartition("/")[2]), wanted.lower()
-    if wanted in names or not ("*" in wanted or "?" in wanted):
-        return wanted in names
-    from fnmatch import fnmatchcase
-
-    return any(fnmatchcase(name, wanted) for name in names)
+# The column that a dimension is made from, where that has another name.
+COLUMN_OF = {
+    "week": "day",
+    "month": "day",
+    "model": "route",
+    "provider": "route",
+    "task": "route",
+    "profile": "file",
+    "price_source": "label",
+}
+LIST_OF_LABELS = "GROUP_CONCAT(DISTINCT label)"
 
 
-class Books:
-    """Holds the ledger's lock from entering to leaving. While a sync has it, this works on a copy in memory."""
+class PricedEntry(NamedTuple):
+    id: int
+    session: int
+    lead: int
+    job: str
+    file: int
+    route: Route
+    provider: str
+    at: float
+    latency_ms: int | None
+    first_token_ms: int | None
+    status: int | None  # of a failed attempt: HTTP's, or 0
+    error: str | None
+    spending: Spending
 
-    def __init__(self, request: Request, host: Profile | None = None) -> None:
-        """`host` is the profile that the plugin runs in, wherever that is."""
-        self.request, path = request, find_ledger(request)
-        prices, rates = read_prices(path), listed_rates(request)
-        self.homes = profiles = find_profiles(request)
-        if not request.hermes_dbs:
-            homes = [*profiles, *hermes_homes(), *([host] if host else [])]
-            self.homes = list({real_path(profile.path): profile for profile in reversed(homes)}.values())
-            if host and host in self.homes and host not in profiles and os.path.isfile(host.path):
-                profiles = [*profiles, host]
-        if not (os.path.exists(path) or self.homes or request.imports or request.remotes):
-            raise no_hermes()
-        for profile in profiles if request.hermes_dbs else ():
-            if not os.path.exists(profile.path):
-                raise Failure(EXIT_NO_HERMES, f"There is no Hermes database at {profile.path}. Check --hermes-db.")
-        exports = fetch_exports(request)
-        self.ledger = Ledger(path, save=True, wait=False)
-        try:
-            keeper = Bookkeeper(self.ledger)
-            keeper.book(profiles, exports)
-            self.failures = keeper.failures
-            if self.failures and not self.ledger.last_id("entries"):
-                raise combined(self.failures)
-            self.pricing, self.lineage = Pricing(self.ledger, prices, rates), Lineage(self.ledger)
-            Sums(self.ledger, self.pricing, self.lineage).bring_up_to_date()
-            self.take_in_cron()
-        except BaseException:
-            self.ledger.db.close()
-            raise
-        self.routes, self.query = self.pricing.routes, self.ledger.query
 
-    def __enter__(self) -> Books:
-        return self
+def spending_in(cells: Sequence[Any]) -> Spending:
+    """From the cells that `Store.sums` selects."""
+    *usage, failed, recorded, list_cost, as_cost, labels = cells
+    return Spending(Usage(*usage), frozenset(labels.split(",")), failed, recorded, list_cost, as_cost)
 
-    def __exit__(self, *error: object) -> None:
-        with self.ledger:
-            self.ledger.commit()  # what was booked is right, whatever became of the view
 
-    def take_in_cron(self) -> None:
-        """A profile that only runs scripts may have no database. A negative number stands in for its file."""
-        ledger = self.ledger
-        ledger.query("CREATE TABLE IF NOT EXISTS cost_homes (file INTEGER PRIMARY KEY, profile TEXT)")
-        self.profile_of: dict[int, str] = dict(
-            ledger.query("SELECT id, profile FROM files UNION SELECT * FROM cost_homes")
-        )
-        files = dict(ledger.query("SELECT path, id FROM files WHERE host = ''"))
-        self.local: dict[int, Profile] = {}
-        for profile in self.homes:
-            file = files.get(text_of(real_path(profile.path)), -digest(profile.name))
-            if file not in self.profile_of:
-                ledger.insert("cost_homes", [(file, profile.name)])
-                self.profile_of[file] = profile.name
-            self.local[file] = profile
-        records = CronRecords(ledger)
-        records.collect({file: profile.home for file, profile in self.local.items()})
-        self.cron_problems = records.problems
+def latencies_in(cell: str | None) -> tuple[int, ...]:
+    return tuple(sorted(map(int, cell.split(",")))) if cell else ()
+
+
+class Store:
+    def __init__(self, accounts: Accounts, calendar: Calendar, cached_calendar: Calendar) -> None:
+        self.accounts, self.ledger, self.pricer = accounts, accounts.ledger, accounts.pricer
+        self.failures, self.cron_problems, self.homes = accounts.failures, accounts.cron_problems, accounts.homes
+        self.routes = self.ledger.routes()
+        self.provider_of = providers_of(self.routes)
+        self.profile_of: dict[int, str] = dict(self.ledger.query("SELECT id, profile FROM files"))
+        self.calendar = calendar
+        self.days_are_cached = calendar is cached_calendar or calendar.fingerprint() == cached_calendar.fingerprint()
+        self.confined = False
+        self.as_route: Route | None = None
+        self.known_health: Health | None = None
+        with whole_or_not_at_all(self.ledger):
+            Cache(self.ledger, self.pricer, self.routes, cached_calendar).bring_up_to_date()
+            follow_plans(self.ledger)
+        teach_calendar(self.ledger, calendar)
+
+    def confine_to(self, files: frozenset[int]) -> None:
+        """From now on, nothing tells of any other profile. Messages go too, since they name files."""
+        self.confined = True
+        self.profile_of = {file: profile for file, profile in self.profile_of.items() if file in files}
+        self.homes = {file: home for file, home in self.homes.items() if file in files}
+        self.failures, self.cron_problems = [], []
+
+    def visible(self, files: frozenset[int] | None) -> frozenset[int] | None:
+        """Those of the files that may be shown. None stands for all."""
+        if not self.confined:
+            return files
+        return frozenset(file for file in self.profile_of if files is None or file in files)
+
+    def compare_with(self, model: str) -> None:
+        """From now on, every Spending has the cost of its tokens at this model's rates."""
+        route = self.pricer.route_for(model)
+        if not self.pricer.rates(route, self.calendar.now):
+            message = tr("No rates are known for {model}. Check the name, or add it to prices.json.", model=model[:80])
+            raise Failure(EXIT_USAGE, message)
+
+        def as_cost(at: float, *counts: int) -> int:
+            return self.pricer.list_price(route, Usage(*counts), at).cost
+
+        self.ledger.db.create_function("as_cost", -1, as_cost)
+        self.as_route = route
+
+    def health(self) -> Health:
+        if self.known_health is None:
+            self.known_health = self.accounts.health()
+        if not self.confined:
+            return self.known_health
+        sources = [source for source in self.known_health.sources if source.profile in self.profile_of.values()]
+        return self.known_health._replace(sources=sources)
 
     def files_of(self, name: str) -> list[int]:
         exact = [file for file, profile in self.profile_of.items() if profile == name]
         files = exact or [file for file, profile in self.profile_of.items() if profile.lower() == name.lower()]
         if not files:
-            names = ", ".join(sorted(set(self.profile_of.values()))) or "none"
-            raise mistake(f"There is no profile named {name}. The profiles are: {names}")
+            names = ", ".join(sorted(set(self.profile_of.values()))) or "-"
+            message = tr("There is no profile named {name}. The profiles are: {names}.", name=name[:80], names=names)
+            raise Failure(EXIT_USAGE, message)
         return files
 
-    def scope(self) -> Scope:
-        profiles, models = self.request.profiles, self.request.models
-        files = frozenset(file for name in profiles for file in self.files_of(name))
-        routes = frozenset(n for n, route in self.routes.items() if any(is_model(route.model, m) for m in models))
-        return Scope(self.request.window, files if profiles else None, routes if models else None)
+    def profiles_in(self, files: Sequence[int]) -> str:
+        return ", ".join(sorted({self.profile_of[file] for file in files if file in self.profile_of}))
 
-    def sums(self, by: str, scope: Scope, where: str = "1", table: str = "cost_days") -> dict[Any, Spend]:
-        """What was spent under each value of `by`, which may list several columns."""
-        found = self.query(f"SELECT {by}, {SPEND} FROM {table} WHERE {scope.sql} AND {where} GROUP BY {by}")
-        return {cells[:-8] if "," in by else cells[0]: spend_in(cells[-8:]) for cells in found}
+    def source_names(self) -> list[str]:
+        return [source for (source,) in self.ledger.query("SELECT DISTINCT source FROM cost_days")]
 
-    def total(self, scope: Scope) -> Spend:
-        cells = self.query(f"SELECT {SPEND} FROM cost_days WHERE {scope.sql}")[0]
-        return Spend() if cells[0] is None else spend_in(cells)
+    def provider_names(self, route: int) -> set[str]:
+        """Each of these picks the route in a scope."""
+        return {self.provider_of[route], self.routes[route].provider, self.routes[route].host}
 
-    def by_model(self, scope: Scope) -> dict[str, Spend]:
-        return merged(self.sums("route", scope), lambda route: self.routes[route].model)
+    def routes_in(self, scope: Scope) -> frozenset[int] | None:
+        if not scope.picks_routes:
+            return None
+        return frozenset(
+            number
+            for number, route in self.routes.items()
+            if (scope.models is None or route.model in scope.models)
+            and (scope.providers is None or scope.providers & self.provider_names(number))
+            and (route.task or not scope.auxiliary)
+        )
 
-    def by_profile(self, scope: Scope) -> dict[str, Spend]:
-        return merged(self.sums("file", scope), self.profile_of.__getitem__)
+    def filters(self, scope: Scope) -> list[str]:
+        """The scope, all but its time, as conditions in SQL."""
+        allowed: dict[str, frozenset[int] | frozenset[str] | None] = {
+            "file": self.visible(scope.files),
+            "route": self.routes_in(scope),
+            "source": scope.sources,
+            "job": scope.jobs,
+            "lead": scope.leads,
+            "session": scope.sessions,
+        }
+        return [f"{column} IN {listed(values)}" for column, values in allowed.items() if values is not None]
 
-    def auxiliary(self, scope: Scope) -> Scope:
-        routes = frozenset(number for number, route in self.routes.items() if route.task)
-        return scope._replace(routes=routes if scope.routes is None else routes & scope.routes)
+    def moment_filters(self, scope: Scope, column: str) -> list[str]:
+        opens, closes = self.calendar.moments(scope.period) if scope.period else (None, None)
+        starts = [f"{column} >= {moment}" for moment in (opens, scope.start) if moment]
+        return starts + [f"{column} < {moment}" for moment in (closes, scope.end) if moment is not None]
 
-    def entries(self, sessions: Sequence[int], scope: Scope, since: float = 0) -> Iterator[Entry]:
-        opens, closes = scope.window.moments
-        where = f"{scope.during(Window()).sql} AND first_at >= {opens} AND first_at < {closes} AND last_at >= {since}"
-        return (entry for entry, _ in self.pricing.entries(f"WHERE session IN {listed(sessions)} AND {where}"))
+    def source_for(self, scope: Scope, *dimensions: str) -> tuple[str, str]:
+        """The smallest table that can tell these dimensions apart within the scope, and the condition to put on it."""
+        by_session = scope.jobs is not None or not {"job", "lead", "session"}.isdisjoint(dimensions)
+        by_task = scope.auxiliary or not {"task", "route"}.isdisjoint(dimensions)
+        by_moment = not self.days_are_cached or "hour" in dimensions or (scope.start, scope.end) != (None, None)
+        if by_moment or (by_session and by_task) or scope.picks_sessions or self.as_route:
+            return ENTRIES, self.entry_condition(scope)
+        return "cost_sessions" if by_session else "cost_days", all_of(day_filters(scope) + self.filters(scope))
 
-    def names_of(self, sessions: Sequence[int]) -> dict[int, str]:
-        return dict(self.query(f"SELECT id, name FROM sessions WHERE id IN {listed(sessions)}"))
+    def entry_condition(self, scope: Scope) -> str:
+        return all_of(self.moment_filters(scope, "first_at") + self.filters(scope))
 
-    def profiles_in(self, files: str) -> str:
-        """Takes ids as GROUP_CONCAT lists them."""
-        return ", ".join(sorted({self.profile_of.get(int(file), "") for file in files.split(",") if file}))
+    @property
+    def as_cost(self) -> str:
+        return f"as_cost(first_at, {COUNTS})" if self.as_route else "0"
+
+    @property
+    def sums(self) -> str:
+        """What to select from the table of `source_for`, for `spending_in`."""
+        return ", ".join([*(f"SUM({name})" for name in (*AMOUNTS, self.as_cost)), LIST_OF_LABELS])
+
+    def namer(self, dimension: str) -> Callable[[Any], Any]:
+        """What turns a cell of the dimension's column into its key."""
+        namers: dict[str, Callable[[Any], Any]] = {
+            "week": week_of,
+            "month": month_of,
+            "model": lambda route: self.routes[route].model,
+            "provider": lambda route: self.provider_of[route],
+            "task": lambda route: self.routes[route].task,
+            "profile": lambda file: self.profile_of[file],
+            "price_source": source_in,
+        }
+        return namers.get(dimension, lambda cell: cell)
+
+    def spending_by(self, scope: Scope, *dimensions: str, latencies: bool = False) -> dict[Any, Spending]:
+        """What was spent under each key: the value of the one dimension, or a tuple of those of several."""
+        table, condition = self.source_for(scope, *dimensions)
+        columns = ", ".join(COLUMN_OF.get(dimension, dimension) for dimension in dimensions)
+        times = "GROUP_CONCAT(latencies)" if latencies else "NULL"
+        sql = f"SELECT {times}, {columns}, {self.sums} FROM {table} WHERE {condition} GROUP BY {columns}"
+        found, width = {}, len(dimensions)
+        for milliseconds, *cells in self.ledger.stream(sql):
+            spending = spending_in(cells[width:])
+            if latencies:
+                spending = spending._replace(latencies=latencies_in(milliseconds))
+            found[tuple(cells[:width])] = spending
+        namers = [self.namer(dimension) for dimension in dimensions]
+        if width == 1:
+            return merged(found, lambda cells: namers[0](cells[0]))
+        return merged(found, lambda cells: tuple(name(cell) for name, cell in zip(namers, cells)))
+
+    def total(self, scope: Scope) -> Spending:
+        table, condition = self.source_for(scope)
+        (cells,) = self.ledger.query(f"SELECT {self.sums} FROM {table} WHERE {condition}")
+        return Spending() if cells[0] is None else spending_in(cells)
+
+    def entries(self, scope: Scope, most: int | None = None) -> Iterator[PricedEntry]:
+        """The newest first."""
+        sql = f"""
+            SELECT id, session, lead, job, file, route, first_at, latency_ms, first_token_ms, status, error,
+                {", ".join(AMOUNTS)}, {self.as_cost}, label
+            FROM {ENTRIES} WHERE {self.entry_condition(scope)} ORDER BY first_at DESC, id DESC LIMIT ?"""
+        for entry, session, lead, job, file, route, at, latency, first_token, status, error, *cells in (
+            self.ledger.stream(sql, [most or -1])
+        ):  # fmt: skip
+            place = entry, session, lead, job, file, self.routes[route], self.provider_of[route]
+            yield PricedEntry(*place, at, latency, first_token, status, error, spending_in(cells))
+
+    def gaps(self, scope: Scope) -> list[Gap]:
+        """Why the dashboard shows other figures for the scope. They are kept by whole days, and for no session."""
+        other_days = scope.period and not self.days_are_cached
+        if other_days or scope.picks_sessions or (scope.start, scope.end) != (None, None):
+            return []
+        return gaps_where(self.ledger, all_of(day_filters(scope) + self.filters(scope)))
 
 
-def spent_in(entries: Sequence[Entry]) -> Spend:
-    return added(entry.spend for entry in entries)
+def all_of(conditions: Sequence[str]) -> str:
+    return " AND ".join(conditions) or "1"
+
+
+def day_filters(scope: Scope) -> list[str]:
+    if not scope.period:
+        return []
+    if scope.period.running:
+        return [f"day >= '{scope.period.since}'"]
+    return [f"day BETWEEN '{scope.period.since}' AND '{scope.period.until}'"]
+
+
+@contextmanager
+def whole_or_not_at_all(ledger: Ledger) -> Iterator[None]:
+    """What was booked is committed whatever becomes of the view, and half an update must not go with it."""
+    ledger.query("SAVEPOINT cache")
+    try:
+        yield
+    except BaseException:
+        if ledger.db.in_transaction:
+            ledger.query("ROLLBACK TO cache")
+        raise
+    ledger.query("RELEASE cache")
+
+
+@contextmanager
+def open_store(options: Options, also: Sequence[Profile] = (), timezone: str = "") -> Iterator[Store]:
+    """`also` has the profile that a plugin runs in. The cache keeps the days of the main profile's zone."""
+    chosen = chosen_calendar(timezone) if timezone else None
+    with open_accounts(options, also=list(also)) as accounts:
+        profiles = sorted(accounts.homes.values(), key=lambda profile: profile.name != "default")
+        main = [profile.home for profile in profiles[:1]]
+        usual = hermes_calendar(main)
+        if also and not chosen:
+            chosen = hermes_calendar([also[0].home, *main])
+        yield Store(accounts, chosen or usual, usual)

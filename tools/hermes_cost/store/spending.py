@@ -1,33 +1,43 @@
-"""Priced usage, the part of the ledger that a view looks at, and the calendar."""
+"""Usage at our prices, and how to add it up."""
 
 from __future__ import annotations
 
-import time
-from datetime import date, timedelta
+import math
+from itertools import chain
+from typing import Callable, Iterable, Mapping, NamedTuple, TypeVar
 
-from ..sync_script import DOLLAR, NOTHING, NamedTuple, Price, Usage, total_of
+from ..sync_script import NOTHING, Price, Usage, total_of
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable, Iterable, TypeVar
+Key = TypeVar("Key")
+MergedKey = TypeVar("MergedKey")
 
-    Key = TypeVar("Key")
-    Merged = TypeVar("Merged")
-
+# The kinds of cost that a reader is told apart. Every other source of a price gives an estimate.
 ESTIMATED, INCLUDED, USER_PRICED, UNPRICED = "estimated", "included", "user-priced", "unpriced"
-FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2999, 12, 31)
+KINDS = {"user": USER_PRICED, "fallback": USER_PRICED, "included": INCLUDED, "unpriced": UNPRICED}
+FAILED = "failed"  # the label of an attempt that failed, and so has no price
 
 
 def label_of(price: Price, route: int) -> str:
-    """How a cost was arrived at. After a colon comes the date of the user's rate, or the route that has no price."""
-    if price.source in ("user", "fallback"):
-        return f"{USER_PRICED}:{price.date if price.source == 'user' else 'fallback'}"
-    return {"included": INCLUDED, "unpriced": f"{UNPRICED}:{route}"}.get(price.source, ESTIMATED)
+    """The source of a price. After a colon comes the date of the user's rule, or the route that has no price."""
+    if price.source == "user":
+        return f"user:{price.date}"
+    if price.source == UNPRICED:
+        return f"{UNPRICED}:{route}"
+    return price.source
 
 
-class Spend(NamedTuple):
-    usage: Usage = NOTHING
+def source_in(label: str) -> str:
+    return label.partition(":")[0]
+
+
+class Spending(NamedTuple):
+    usage: Usage = NOTHING  # with our cost in place of Hermes'
     labels: frozenset[str] = frozenset()
+    failed_attempts: int = 0
+    recorded: int = 0  # calls that a log tells of one by one
+    list_cost: int = 0
+    as_cost: int = 0  # at the rates of the model in --as
+    latencies: tuple[int, ...] | None = None  # of the recorded calls, rising, where they were asked for
 
     @property
     def cost(self) -> int:
@@ -59,107 +69,59 @@ class Spend(NamedTuple):
         return self.cost * 10**6 // self.tokens if self.tokens else None
 
     @property
+    def failed(self) -> int | None:
+        """Only logs tell of failures. Where there were calls and no log has any of them, nothing is known."""
+        if self.calls and not (self.recorded or self.failed_attempts):
+            return None
+        return self.failed_attempts
+
+    @property
+    def price_sources(self) -> set[str]:
+        return {source_in(label) for label in self.labels} - {FAILED}
+
+    @property
     def kinds(self) -> list[str]:
-        return sorted({label.partition(":")[0] for label in self.labels})
+        return sorted({KINDS.get(source, ESTIMATED) for source in self.price_sources})
 
-    def details(self, kind: str) -> list[str]:
-        return sorted(label.partition(":")[2] for label in self.labels if label.startswith(kind + ":"))
+    def details(self, source: str) -> list[str]:
+        """What the labels of this source have after their colon."""
+        return sorted(label.partition(":")[2] for label in self.labels if label.startswith(source + ":"))
 
-    def without(self, other: Spend) -> Spend:
-        return Spend(self.usage.minus(other.usage), self.labels)
+    def latency(self, part: float) -> int | None:
+        """The milliseconds within which this part of the recorded calls was answered."""
+        if not self.latencies:
+            return None
+        return self.latencies[math.ceil(part * len(self.latencies)) - 1]
+
+    def without(self, other: Spending) -> Spending:
+        return Spending(
+            self.usage.minus(other.usage),
+            self.labels,
+            self.failed_attempts - other.failed_attempts,
+            self.recorded - other.recorded,
+            self.list_cost - other.list_cost,
+            self.as_cost - other.as_cost,
+        )
 
 
-def added(spends: Iterable[Spend]) -> Spend:
-    parts = list(spends)
+def added(spendings: Iterable[Spending]) -> Spending:
+    parts = list(spendings)
     if len(parts) == 1:
         return parts[0]
-    return Spend(total_of([spend.usage for spend in parts]), frozenset().union(*(spend.labels for spend in parts)))
+    latencies = [part.latencies for part in parts if part.latencies is not None]
+    return Spending(
+        total_of([part.usage for part in parts]),
+        frozenset().union(*(part.labels for part in parts)),
+        sum(part.failed_attempts for part in parts),
+        sum(part.recorded for part in parts),
+        sum(part.list_cost for part in parts),
+        sum(part.as_cost for part in parts),
+        tuple(sorted(chain(*latencies))) if latencies else None,
+    )
 
 
-def merged(spends: dict[Key, Spend], key_of: Callable[[Key], Merged]) -> dict[Merged, Spend]:
-    groups: dict[Merged, list[Spend]] = {}
-    for key, spend in spends.items():
-        groups.setdefault(key_of(key), []).append(spend)
+def merged(spendings: Mapping[Key, Spending], key_of: Callable[[Key], MergedKey]) -> dict[MergedKey, Spending]:
+    groups: dict[MergedKey, list[Spending]] = {}
+    for key, spending in spendings.items():
+        groups.setdefault(key_of(key), []).append(spending)
     return {key: added(group) for key, group in groups.items()}
-
-
-def usd(nano: int | None) -> float | None:
-    return None if nano is None else nano / DOLLAR
-
-
-def day_of(moment: float) -> str:
-    return time.strftime("%Y-%m-%d", time.localtime(moment))
-
-
-def minute_of(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
-
-
-def iso_time(moment: float) -> str:
-    text = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(moment))
-    hours, minutes = divmod(abs(offset := time.localtime(moment).tm_gmtoff) // 60, 60)
-    return f"{text}{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
-
-
-class Window(NamedTuple):
-    """Local calendar days, both ends included."""
-
-    since: date = FIRST_DAY
-    until: date = LAST_DAY
-
-    @property
-    def last(self) -> date:
-        return max(date.today(), self.since) if self.until == LAST_DAY else self.until
-
-    @property
-    def length(self) -> int:
-        return (self.last - self.since).days + 1
-
-    @property
-    def before(self) -> Window:
-        return Window(self.since - timedelta(self.length), self.since - timedelta(1))
-
-    @property
-    def moments(self) -> tuple[float, float]:
-        """When it opens and when it closes. Windows cannot convert every date, and no usage lies that far out."""
-        days = (min(max(day, date(1971, 1, 1)), date(2200, 1, 1)) for day in (self.since, self.until + timedelta(1)))
-        opens, closes = (time.mktime(day.timetuple()) for day in days)
-        return opens if self.since > FIRST_DAY else 0, closes
-
-    def holds(self, day: str) -> bool:
-        return str(self.since) <= day <= str(self.until)
-
-    def __str__(self) -> str:
-        if self.since == FIRST_DAY:
-            return "in all" if self.until == LAST_DAY else f"up to {self.until}"
-        if self.until == LAST_DAY and self.since <= date.today():
-            return "today" if self.length == 1 else f"in the last {self.length:,} days"
-        return f"on {self.since}" if self.length == 1 else f"from {self.since} to {self.until}"
-
-
-def last_days(count: int, until: date = LAST_DAY) -> Window:
-    last = date.today() if until == LAST_DAY else until
-    return Window(max(FIRST_DAY, last - timedelta(count - 1)), until)
-
-
-def listed(numbers: Iterable[int]) -> str:
-    return f"({', '.join(map(str, numbers))})"
-
-
-class Scope(NamedTuple):
-    """A window, and the ledger's ids of the files and routes that pass the filters. None lets all pass."""
-
-    window: Window = Window()
-    files: frozenset[int] | None = None
-    routes: frozenset[int] | None = None
-
-    def during(self, window: Window) -> Scope:
-        return Scope(window, self.files, self.routes)
-
-    @property
-    def sql(self) -> str:
-        """A condition on `day`, `file` and `route`. It holds no text of the user's."""
-        parts = [f"day >= '{self.window.since}'"] if self.window.since != FIRST_DAY else []
-        parts += [f"day <= '{self.window.until}'"] if self.window.until != LAST_DAY else []
-        filters = (("file", self.files), ("route", self.routes))
-        return " AND ".join(parts + [f"{name} IN {listed(ids)}" for name, ids in filters if ids is not None]) or "1"
