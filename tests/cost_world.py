@@ -1,70 +1,39 @@
-"""What the tests of the views and the plugin share: cron files, a stand-in for Hermes' plugin host, sample data."""
+"""What the tests of the cost views share: ways to run a view, and sample data."""
 
 import importlib
-import importlib.util
+import io
 import json
 import os
 import random
 import sys
 import time
-import types
-from datetime import datetime, timedelta, timezone
+from contextlib import redirect_stderr, redirect_stdout
+from datetime import date, timedelta
+from subprocess import CompletedProcess
 from unittest import mock
 
-from world import DAY, PROJECT, SECRET, TOKENS, Database, MachineTest, noon
+from world import DAY, PROJECT, SECRET, TOKENS, MachineTest, noon
 
 FOLDER = PROJECT / "tools" / "hermes_cost"
 FIGURES = ("calls", *TOKENS, "reasoning_tokens", "cost_usd")
-WHOLE_VIEWS = ("overview", "daily", "weekly", "monthly", "models", "profiles", "sources", "sessions", "review")
+WHOLE_VIEWS = (
+    "overview", "daily", "weekly", "monthly", "models", "providers", "profiles", "sources", "sessions", "calls",
+    "prices", "review",
+)  # fmt: skip
 
 
-def plugin(module=""):
-    """The package, or a module of it, loaded the way Hermes loads a plugin's folder."""
-    name = "hermes_plugins.hermes_cost"
-    if name not in sys.modules:
-        sys.modules.setdefault("hermes_plugins", types.ModuleType("hermes_plugins")).__path__ = []
-        spec = importlib.util.spec_from_file_location(
-            name, FOLDER / "__init__.py", submodule_search_locations=[str(FOLDER)]
-        )
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return importlib.import_module(f"{name}.{module}" if module else name)
+def module(name):
+    """A module of the package, such as render.text."""
+    with mock.patch.object(sys, "path", [str(FOLDER.parent), *sys.path]):
+        return importlib.import_module(f"hermes_cost.{name}")
 
 
 def flat(text):
     return " ".join(text.split())
 
 
-def write_jobs(hermes, **names):
-    folder = hermes.path.parent / "cron"
-    folder.mkdir(exist_ok=True)
-    jobs = [{"id": job, "name": name, "prompt": SECRET} for job, name in names.items()]
-    (folder / "jobs.json").write_text(json.dumps({"jobs": jobs}, ensure_ascii=False), "utf-8-sig")
-
-
-def executions(hermes):
-    file = Database(hermes.path.parent / "cron" / "executions.db")
-    file.sql(
-        "CREATE TABLE IF NOT EXISTS executions"
-        " (id TEXT PRIMARY KEY, job_id, status, claimed_at, started_at, finished_at, error)"
-    )
-    return file
-
-
-def execute(hermes, job, at, status="completed", seconds=30, name=None):
-    """An execution as Hermes records it, in a time zone that is not the machine's."""
-    start, end = (datetime.fromtimestamp(t, timezone(timedelta(hours=8))).isoformat() for t in (at, at + seconds))
-    cells = name or f"{job}-{at}", job, status, start, start, None if status == "running" else end, SECRET
-    executions(hermes).sql("REPLACE INTO executions VALUES (?, ?, ?, ?, ?, ?, ?)", *cells)
-
-
-def run_job(hermes, job, at, calls=1, status="completed", **options):
-    """An agent's run, and its execution unless `status` is None. Returns the session's id."""
-    session = f"cron_{job}_{time.strftime('%Y%m%d_%H%M%S', time.gmtime(at))}"
-    hermes.call(session, calls, at=at + 2, source="cron", **options)
-    if status:
-        execute(hermes, job, at, status)
-    return session
+def day(days_ago):
+    return str(date.today() - timedelta(days_ago))
 
 
 def use_tool(hermes, session, tool, count, at):
@@ -75,70 +44,47 @@ def use_tool(hermes, session, tool, count, at):
         )
 
 
-class Context:
-    """What Hermes hands to a plugin's `register`."""
-
-    def __init__(self):
-        self.hooks, self.commands = {}, {}
-
-    def register_hook(self, name, callback):
-        self.hooks[name] = callback
-
-    def register_command(self, name, handler, description="", args_hint=""):
-        self.commands[name] = handler
+def run_here(m, args):
+    """The command inside this process, which is ten times quicker."""
+    main, folder = module("cli").main, os.getcwd()
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\n", write_through=True) for _ in range(2))
+    os.chdir(m.home)
+    try:
+        with mock.patch.dict(os.environ, m.env, clear=True), redirect_stdout(out), redirect_stderr(err):
+            code = main(list(map(str, args)))
+    finally:
+        os.chdir(folder)
+    return CompletedProcess(args, code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
 class CostTest(MachineTest):
-    def cost(self, *args, **options):
-        return self.m.run_checked(*args, script="tools/hermes_cost", **options)
+    def setUp(self):
+        super().setUp()
+        self.m.in_process = True
 
-    def text(self, *args, **options):
-        return flat(self.cost(*args, **options).stdout)
+    def cost_checked(self, *args, code=0, **env):
+        """Run a view, in a process of its own if it is given variables. Check its exit code and that nothing leaked."""
+        done = self.m.run(*args, script="tools/hermes_cost", **env) if env else run_here(self.m, args)
+        said = done.stdout + done.stderr
+        self.assertEqual(done.returncode, code, (args, said))
+        self.assertNotRegex(said, f"Traceback|Unexpected|{SECRET}")
+        return done
 
-    def document(self, *args, **options):
-        return self.m.json_checked(*args, script="tools/hermes_cost", **options)
+    def text_checked(self, *args, **options):
+        return flat(self.cost_checked(*args, **options).stdout)
 
-    def rows(self, *args, **options):
+    def document_checked(self, *args, **options):
+        return json.loads(self.cost_checked(*args, "--json", **options).stdout)
+
+    def rows_checked(self, *args, **options):
         """A view's rows by key, after checking that they add up to its total."""
-        document = self.document(*args, **options)
-        for figure in FIGURES:
+        document = self.document_checked(*args, **options)
+        for figure in (*FIGURES, "list_cost_usd"):
             self.assertAlmostEqual(sum(row[figure] for row in document["rows"]), document["total"][figure], 7)
         return {row["key"]: row for row in document["rows"]}
 
-    def column(self, figure, *args, **options):
-        return {key: row[figure] for key, row in self.rows(*args, **options).items()}
-
-
-class PluginTest(CostTest):
-    """The plugin, loaded into this process as if it were Hermes' in the machine's default profile."""
-
-    def setUp(self):
-        super().setUp()
-        self.h, self.home, self.context = self.m.hermes(), self.m.root, Context()
-        environment = {name: value for name, value in self.m.env.items() if name != "_HERMES_GATEWAY"}
-        self.patch(mock.patch.dict(os.environ, environment, clear=True))
-        self.add_module("hermes_constants", get_hermes_home=lambda: self.home)
-        plugin().register(self.context)
-
-    def patch(self, patcher):
-        patcher.start()
-        self.addCleanup(patcher.stop)
-
-    def add_module(self, name, **contents):
-        sys.modules[name] = types.SimpleNamespace(**contents)
-        self.addCleanup(sys.modules.pop, name, None)
-
-    def ask(self, line):
-        command, _, arguments = line[1:].partition(" ")
-        reply = self.context.commands[command](arguments)
-        self.assertNotIn(SECRET, reply)
-        self.assertLessEqual(max(map(plugin("render.text").width_of, reply.split("\n"))), 36, reply)
-        return flat(reply)
-
-    def fire(self, hook, session, tokens=(1001, 103, 5007, 53), **payload):
-        usage = tokens and dict(zip(TOKENS, tokens), reasoning_tokens=tokens[1] // 5)
-        usual = {"session_id": session, "model": "glm-5.2", "provider": "zai", "api_duration": 1.5, "usage": usage}
-        self.assertIsNone(self.context.hooks[hook](**{**usual, **payload}))
+    def column_checked(self, figure, *args, **options):
+        return {key: row[figure] for key, row in self.rows_checked(*args, **options).items()}
 
 
 def sample(m):
@@ -159,10 +105,10 @@ def sample(m):
         at = min(noon(back), time.time() - DAY / 24)
         for job, _, profile, model, calls in jobs:
             status = "failed" if profile == "work" and back % 9 == 4 else "completed"
-            run_job(
-                homes[profile], job, at, calls * (2 if profile == "work" and back < 7 else 1), status, **spending(model)
+            homes[profile].run_job(
+                job, at, calls * (2 if profile == "work" and back < 7 else 1), status, **spending(model)
             )
-        execute(homes["default"], "5d08e7f3a2c6", at)
+        homes["default"].execute("5d08e7f3a2c6", at)
         for number in range(dice.randint(1, 2) if back % 7 in (1, 2) else dice.randint(3, 6)):
             hermes, chat = (
                 dice.choice(list(homes.values())),
@@ -180,4 +126,4 @@ def sample(m):
                     **spending("deepseek-v4-flash"),
                 )
     for job, name, profile, _, _ in jobs:
-        write_jobs(homes[profile], **{job: name, "5d08e7f3a2c6": "Disk space check"})
+        homes[profile].write_jobs(**{job: name, "5d08e7f3a2c6": "Disk space check"})

@@ -8,22 +8,29 @@ from contextlib import closing
 from datetime import date
 from unittest import mock
 
-from cost_world import WHOLE_VIEWS, CostTest, execute, plugin, run_job
+from cost_world import WHOLE_VIEWS, CostTest, module
 from world import DAY, Machine, noon
 
 LIVES = int(os.environ.get("HERMES_USAGE_TEST_COST_LIVES", 3))
+FILTERS = (
+    ["--all"],
+    ["--days", 45, "--profile", "default"],
+    ["--all", "--model", "g*", "--source", "c*", "--provider", "zai"],
+)
 MODELS = ("glm-5.2", "gpt-5", "mystery", "some:free")
 
 
 def report(*arguments):
-    with plugin("store.reader").Books(plugin("request").parse([*map(str, arguments), "--json"])) as books:
-        return plugin("views").report_of(books)
+    request = module("request").parse([*map(str, arguments), "--json"])
+    with module("store.reader").open_store(request.options) as store:
+        found = module("views").report_for(module("views.question").question_for(store, request))
+        return found._replace(lines=list(found.lines))
 
 
 class Life:
     def __init__(self, m, seed):
         self.m, self.dice, self.now = m, random.Random(seed), noon(60)
-        self.homes, self.sessions, self.runs = [m.hermes(), m.hermes("work")], [], Counter()
+        self.homes, self.sessions, self.runs = [m.hermes(logs="0.22"), m.hermes("work")], [], Counter()
         self.job_of, self.job_calls = {}, Counter()
 
     def spending(self):
@@ -42,8 +49,8 @@ class Life:
             hermes.call(session, calls, at=self.now, source=dice.choice(("cli", "telegram")), **self.spending())
         elif event == "run":
             job = dice.choice(("a", "b_c"))
-            session = run_job(
-                hermes, job, self.now, calls, dice.choice(("completed", "failed", None)), **self.spending()
+            session = hermes.run_job(
+                job, self.now, calls, dice.choice(("completed", "failed", None)), **self.spending()
             )
             self.job_of[session] = job
             self.runs[job] += 1
@@ -61,7 +68,7 @@ class Life:
 
     def upset(self, event, hermes, session):
         if event == "script":
-            execute(hermes, "script", self.now)
+            hermes.execute("script", self.now)
             self.runs["script"] += 1
         elif event == "prune":
             report("daily")
@@ -86,36 +93,35 @@ class Lives(CostTest):
                         report("daily")
                     if life.dice.random() < 0.1:
                         m.run_checked()
-                self.check_views(life)
-                self.check_rebuild(m)
+                self.assert_views_agree(life)
+                self.assert_rebuild_is_equal(m)
                 m.run_checked()
                 m.run_checked("--reprice")
                 self.assertAlmostEqual(m.dashboard.totals().cost * 1e9, report("daily", "--all").total.cost, delta=100)
                 self.assertNotIn("dashboard", " ".join(report("daily", "--all").notes))
 
-    def check_views(self, life):
-        added = plugin("store.spending").added
-        for filters in (["--all"], ["--days", 45, "--profile", "default"], ["--all", "--model", "g*"]):
+    def assert_views_agree(self, life):
+        added = module("store.spending").added
+        for filters in FILTERS:
             reports = [report(view, *filters) for view in WHOLE_VIEWS]
-            totals = {r.total.usage for r in reports} | {added(row.spend for row in r.rows).usage for r in reports}
+            reports += [report("breakdown", "--by", by, *filters) for by in ("hour", "week,job", "task,job,provider")]
+            totals = {r.total.usage for r in reports} | {added(row.spending for row in r.lines).usage for r in reports}
             self.assertEqual(len(totals), 1, filters)
         self.assertEqual(report("models", "--all").total.usage[:5], life.m.expected()[:5])
-        jobs = report("cron", "--all").rows
+        jobs = report("cron", "--all").lines
         self.assertEqual({row.key: row.facts["runs"] for row in jobs}, life.runs)
         for job in jobs:
             runs = report("cron", job.key, "--all")
-            self.assertEqual((len(runs.rows), runs.total.usage), (job.facts["runs"], job.spend.usage))
-            self.assertEqual(job.spend.calls, life.job_calls[job.key])
-        for row in report("sessions", "--all").rows:
-            self.assertEqual(report("session", row.key).total.usage, row.spend.usage)
+            self.assertEqual((len(runs.lines), runs.total.usage), (job.facts["runs"], job.spending.usage))
+            self.assertEqual(job.spending.calls, life.job_calls[job.key])
+        for row in report("sessions", "--all").lines:
+            self.assertEqual(report("session", row.key).total.usage, row.spending.usage)
 
-    def check_rebuild(self, m):
+    def assert_rebuild_is_equal(self, m):
         def sums():
             with closing(sqlite3.connect(str(m.ledger))) as db, db:
-                found = [
-                    db.execute(f"SELECT * FROM {table}").fetchall() for table in plugin("store.running_totals").TABLES
-                ]
-                db.execute("DELETE FROM settings WHERE name = 'cost_fingerprint'")
+                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in module("store.cache").SUMMED_BY]
+                db.execute("DELETE FROM settings WHERE name = 'cost_version'")
             return found
 
         kept = sums()
@@ -130,9 +136,9 @@ class Growth(CostTest):
         hermes = m.hermes()
         for number in range(runs):
             at = noon(2) + 60 * number
-            session = run_job(hermes, "job", at, status=("completed", "failed", None)[number % 3])
+            session = hermes.run_job("job", at, status=("completed", "failed", None)[number % 3])
             hermes.call(f"child{number}", at=at + 9, source="subagent", parent=session)
-            execute(hermes, "job", at + 45, "failed", seconds=1)
+            hermes.execute("job", at + 45, "failed", seconds=1)
         m.run_checked()
 
         def counting(*args, **options):
