@@ -167,4 +167,5 @@ class Calls(CostTest):
             [("a", 1, 40, 9000, 200, None), ("a", 0, 0, None, 503, "InternalServerError"),
              ("a", 1, 20, 1500, 200, None), ("unlogged", 3, 309, None, 200, None)],
         )  # fmt: skip
-        self.assertRegex(self.text_checked("calls", "--limit", 1), r"ok 30 40 9.0s ~\$0.01\d* \(earlier\) 18,193 329")
+        shown = self.text_checked("calls")
+        self.assertRegex(shown, r"glm-5.2 30 40 9.0s ~\$0.0.* failed: 503 InternalServerError .* the sum of 3 calls")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache, partial
 from typing import Iterator
 
-from ..render.report import COST, INPUT_IN_ALL, OUTPUT, Column, Line, Report, Table, rest_of, seconds
+from ..render.report import COST, INPUT_IN_ALL, OUTPUT, UNKNOWN, Column, Line, Report, Table, seconds, summed
 from ..store.reader import PricedEntry
 from ..store.sessions import session_info
 from ..sync_script import counted, tr, translatable
@@ -13,29 +13,17 @@ from .question import Question
 from .sentences import empty_report, footnotes, headline
 
 OK = 200
+LATENCY = Column(translatable("latency"), lambda line: seconds(line.fact("latency_ms")) if line.facts else "")
 
 
-def model_cell(line: Line) -> str:
-    model, task = (line.fact("model") or "").rpartition("/")[2], line.fact("task")
-    return f"{model} ({task})" if task else model
-
-
-def status_cell(line: Line) -> str:
-    if not line.facts:
-        return ""
-    if line.spending.failed_attempts:
-        return str(line.fact("status") or tr("failed"))
-    return counted(line.spending.calls, "call") if line.spending.calls != 1 else tr("ok")
-
-
-COLUMNS = (
-    Column(translatable("model"), model_cell, is_text=True),
-    Column(translatable("status"), status_cell, is_text=True),
-    INPUT_IN_ALL,
-    OUTPUT,
-    Column(translatable("latency"), lambda line: seconds(line.fact("latency_ms")) if line.facts else ""),
-    COST,
-)
+def remark_on(entry: PricedEntry) -> str:
+    """Where the entry is not one successful call."""
+    if entry.status is not None:
+        cause = " ".join(str(part) for part in (entry.status, entry.error) if part)
+        return tr("failed: {cause}", cause=cause or UNKNOWN)
+    if entry.spending.calls != 1:
+        return tr("the sum of {calls}", calls=counted(entry.spending.calls, "call"))
+    return ""
 
 
 def call_line(question: Question, entry: PricedEntry, session: str) -> Line:
@@ -54,8 +42,11 @@ def call_line(question: Question, entry: PricedEntry, session: str) -> Line:
         "latency_ms": entry.latency_ms,
         "first_token_ms": entry.first_token_ms,
     }
-    name = moment.strftime("%H:%M:%S" if moment.date() == store.calendar.today else "%m-%d %H:%M")
-    return Line(f"call-{entry.id}", entry.spending, facts, name, below=entry.error or "")
+    clock = moment.strftime("%H:%M:%S" if moment.date() == store.calendar.today else "%m-%d %H:%M")
+    name = f"{clock} {entry.route.model.rpartition('/')[2]}"
+    if entry.route.task:
+        name += f" ({entry.route.task})"
+    return Line(f"call-{entry.id}", entry.spending, facts, name, remark_on(entry))
 
 
 def call_lines(question: Question) -> Iterator[Line]:
@@ -70,10 +61,13 @@ def calls(question: Question, subject: str = "Hermes") -> Report:
         return empty_report(question)
     lines, notes = call_lines(question), footnotes(question, total)
     if total.recorded < total.calls:
-        notes.append(tr("Calls without a latency are in no log, so their tokens and time are averages."))
+        notes.append(tr("No log has the calls without a latency, so their tokens and times are shares of sums."))
     report = Report(headline(question, total, subject), (), lines, total, notes)
     if question.request.as_data:
         return report
     shown = list(lines)
-    table = Table(translatable("time"), shown + rest_of(total, shown, tr("(earlier)")), COLUMNS, Line("total", total))
+    table = Table(translatable("call"), shown, (INPUT_IN_ALL, OUTPUT, LATENCY, COST), summed("total", shown))
+    if len(shown) == question.request.most_lines():
+        latest = tr("The latest are below; --limit N shows more.")
+        report = report._replace(headline=f"{report.headline} {latest}")
     return report._replace(parts=[table], lines=shown)

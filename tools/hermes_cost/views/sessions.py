@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Collection, Mapping
+from typing import Collection, Mapping, Sequence
 
 from ..render.report import (
     CALLS,
@@ -14,7 +14,6 @@ from ..render.report import (
     Report,
     Table,
     dearest_first,
-    rest_of,
     shortened,
     summed,
     text_column,
@@ -85,6 +84,16 @@ def lead_line(question: Question, lead: int) -> Line:
     return session_line(question, found[0] if found else LeadSpending(info, [info.file], False, Spending()), jobs)
 
 
+def rest_of(total: Spending, lines: Sequence[Line]) -> list[Line]:
+    """A line for what these lines lack of the total, if anything."""
+    rest = total.without(added(line.spending for line in lines))
+    if not (any(rest.usage) or rest.failed_attempts):
+        return []
+    if not rest.cost:  # the total's labels would give a reason that may be another line's
+        rest = rest._replace(labels=frozenset())
+    return [Line(tr("(all others)"), rest, is_rest=True)]
+
+
 def sessions(question: Question) -> Report:
     store, scope = question.store, question.scope
     total = store.total(scope)
@@ -98,7 +107,7 @@ def sessions(question: Question) -> Report:
     if question.request.as_data:
         return report
     shown = list(lines)
-    others = rest_of(total, shown, tr("(all others)"))
+    others = rest_of(total, shown)
     table = Table(translatable("session"), shown + others, SESSION_COLUMNS, Line("total", total), name_room=33)
     return report._replace(parts=[table], lines=shown)
 
