@@ -53,14 +53,16 @@ def help_text() -> str:
     return parser_of(FLAGS, description, epilog).format_help()
 
 
-def emit(chunks: Iterable[bytes]) -> None:
-    """Past the console's encoding and newline translation."""
+def emit(chunks: Iterable[str]) -> None:
+    """JSON and CSV are the same bytes on every system."""
+    if hasattr(sys.stdout, "reconfigure"):  # pythonw has no streams
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
     for chunk in chunks:
         put(chunk)
 
 
-def save(name: str, chunks: Iterable[bytes], announce: bool) -> None:
-    path = write_output(name, chunks)
+def save(name: str, chunks: Iterable[str], announce: bool) -> None:
+    path = write_output(name, (chunk.encode() for chunk in chunks))
     if announce:
         say(tr("Wrote {path}", path=path))
 
@@ -75,7 +77,7 @@ def text_for_terminal(report: Report, currency: Currency) -> str:
     return Layout(currency, getattr(sys.stdout, "encoding", None) or "utf-8").text(report)
 
 
-def data_for(question: Question) -> tuple[Report, Iterable[bytes]]:
+def data_for(question: Question) -> tuple[Report, Iterable[str]]:
     """The report, and its JSON or CSV. Those are for programs, and so always in English."""
     from .render.json_csv import data_of
 
@@ -87,7 +89,7 @@ def data_for(question: Question) -> tuple[Report, Iterable[bytes]]:
 def answer(request: Request, also: Sequence[Profile]) -> int:
     """Nothing is printed until the ledger is closed, so that a slow reader holds up no sync."""
     report, page = Report(""), ""
-    data: Iterable[bytes] = ()
+    data: Iterable[str] = ()
     with open_store(request.options, also, request.timezone) as store:
         question = question_for(store, request)
         if request.as_data:
@@ -99,7 +101,7 @@ def answer(request: Request, also: Sequence[Profile]) -> int:
 
             page = page_of(question)
     if page:
-        save(request.html, [page.encode()], announce=not (request.as_data or request.quiet))
+        save(request.html, [page], announce=not (request.as_data or request.quiet))
     if request.output:
         save(request.output, data, announce=not request.quiet)
     elif request.as_data:
@@ -130,7 +132,7 @@ def run(arguments: Sequence[str], also: Sequence[Profile] = ()) -> int:
     if "--json" in arguments:
         import json
 
-        emit([json.dumps({"error": str(failure), "code": failure.code}).encode() + b"\n"])
+        emit([json.dumps({"error": str(failure), "code": failure.code}) + "\n"])
     else:
         complain(failure)
     return failure.code

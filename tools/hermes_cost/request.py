@@ -99,14 +99,10 @@ class Request(NamedTuple):
     @property
     def options(self) -> Options:
         """Where the script finds Hermes, the ledger and CC Switch."""
-        return Options(
-            hermes_dbs=self.hermes_dbs,
-            cc_switch_db=self.cc_switch_db,
-            state_db=self.state_db,
-            imports=self.imports,
-            remotes=self.remotes,
-            remote_timeout=self.remote_timeout,
-        )
+        options = Options()
+        for name in ("hermes_dbs", "cc_switch_db", "state_db", "imports", "remotes", "remote_timeout"):
+            setattr(options, name, getattr(self, name))
+        return options
 
     def most_lines(self, usual: int = USUAL_LINES) -> int | None:
         """None for all of them. JSON and CSV are always complete."""
@@ -286,7 +282,7 @@ def parse(arguments: Sequence[str], in_chat: bool = False) -> Request:
     view = words[0].lower() if words else "overview"
     if view not in VIEWS:
         raise unknown(tr("There is no view {name}.", name=words[0][:80]), view, VIEWS)
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, typed in given.items():
         flag = FLAGS[name]
         if flag.views and view not in flag.views:

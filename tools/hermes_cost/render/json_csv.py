@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import json
 from functools import partial
@@ -88,15 +87,15 @@ def document_of(question: Question, report: Report) -> dict[str, Any]:
     return dict(plain(question, document))
 
 
-def write_json(question: Question, report: Report, file: IO[bytes]) -> None:
+def write_json(question: Question, report: Report, file: IO[str]) -> None:
     """ASCII, so that any console and any pipe leaves it whole."""
-    file.write(b'{"rows": [')
+    file.write('{"rows": [')
     for place, line in enumerate(report.lines):
         if place:
-            file.write(b", ")
-        file.write(json.dumps(plain(question, line)).encode())
+            file.write(", ")
+        file.write(json.dumps(plain(question, line)))
     rest = json.dumps(document_of(question, report))[len("{") :]
-    file.write(f"], {rest}\n".encode())
+    file.write(f"], {rest}\n")
 
 
 def is_number(text: str) -> bool:
@@ -119,26 +118,27 @@ def cell_of(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or is_number(text) else text
 
 
-def write_csv(question: Question, report: Report, file: IO[bytes]) -> None:
+def write_csv(question: Question, report: Report, file: IO[str]) -> None:
     """With the byte order mark by which Excel tells UTF-8."""
     rows = (plain(question, line) for line in report.lines)
     first = next(rows, None)
     names = list(first or plain(question, Line("", Spending())))
-    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
+    file.write("\ufeff")
+    writer = csv.writer(file)
     writer.writerow(names)
     if first:
         writer.writerows([cell_of(row.get(name)) for name in names] for row in chain([first], rows))
 
 
-def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+def chunks_of(file: IO[str]) -> Iterator[str]:
     with file:
         file.seek(0)
-        yield from iter(partial(file.read, CHUNK), b"")
+        yield from iter(partial(file.read, CHUNK), "")
 
 
-def data_of(question: Question, report: Report) -> Iterator[bytes]:
+def data_of(question: Question, report: Report) -> Iterator[str]:
     """The JSON or CSV that the request asks for. It can still be read after the store is closed."""
-    file = SpooledTemporaryFile(CHUNK)  # noqa: SIM115
+    file = SpooledTemporaryFile(CHUNK, "w+", encoding="utf-8", newline="")  # noqa: SIM115
     write = write_csv if question.request.csv else write_json
     write(question, report, file)
     return chunks_of(file)

@@ -21,7 +21,7 @@ LAST_MODEL = """(SELECT model FROM entries JOIN routes ON routes.id = entries.ro
 RUNS_WITHOUT_CALLS = f"""(
     SELECT job, claimed_at AS started_at, id AS name, status, file FROM cost_executions WHERE session = 0
     UNION ALL
-    SELECT job, started_at, {LEAD_NAME}, {STATUS}, file FROM cost_links INDEXED BY cost_idle_runs WHERE idle)"""
+    SELECT job, started_at, {LEAD_NAME}, {STATUS}, file FROM cost_links WHERE idle)"""
 
 
 class JobRun(NamedTuple):
@@ -67,7 +67,7 @@ def job_names(store: Store, files: frozenset[int] | None = None) -> dict[str, st
 def failures_with_calls(store: Store, scope: Scope) -> dict[str, int]:
     table, condition = store.source_for(scope, "lead")
     sql = f"""
-        SELECT link.job, COUNT(*) FROM cost_executions INDEXED BY cost_failures
+        SELECT link.job, COUNT(*) FROM cost_executions
         CROSS JOIN cost_links AS link USING (session) WHERE status = 'failed' AND EXISTS (
             SELECT 1 FROM {table}
             WHERE job = link.job AND started_at = link.started_at AND lead = link.session AND {condition})
