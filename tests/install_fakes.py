@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import unittest
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
@@ -18,10 +19,13 @@ from world import PROJECT, Machine, MachineTest
 sys.path.append(str(PROJECT / "tools"))
 
 from installer import cli
+from installer.schedulers import schtasks
 
 # The last part stands between two % signs, as the name of a variable does on Windows.
 ODD = "张三's & Co; 100% $HOME %PATH%" + ("" if os.name == "nt" else ' "q" `id` \\% \\\\')
 REAL_RUN = subprocess.run
+SCHEDULERS = ("schtasks", "launchd", "systemd", "cron", "hermes")
+posix_only = unittest.skipIf(os.name == "nt", "needs a POSIX shell")
 
 
 class Program:
@@ -121,8 +125,8 @@ class HermesCommand(Program):
         jobs = [job for job in jobs_in(home) if job["id"] != subject]
         if verb == "create":
             schedule = {"kind": "interval", "minutes": int(re.fullmatch(r"every (\d+)m", subject).group(1))}
-            script, no_agent = options[options.index("--script") + 1], "--no-agent" in options
-            jobs.append({"id": f"job{len(self.calls)}", "script": script, "no_agent": no_agent, "schedule": schedule})
+            job = {"id": f"job{len(self.calls)}", "no_agent": "--no-agent" in options, "schedule": schedule}
+            jobs.append({**job, **{key: options[options.index(f"--{key}") + 1] for key in ("script", "deliver")}})
         save_jobs(home, jobs)
         return 0, b"", b""
 
@@ -175,12 +179,13 @@ class InstallerTest(MachineTest):
             name: getattr(self, name) for name in ("crontab", "schtasks", "launchctl", "systemctl", "hermes")
         }
         self.patch(mock.patch.dict(os.environ, self.m.env, clear=True))
-        self.patch(mock.patch.object(shutil, "which", lambda name: name if name in self.programs else None))
+        self.patch(mock.patch.object(shutil, "which", self.which))
         self.patch(mock.patch.object(subprocess, "run", self.answer))
         self.patch(mock.patch.object(os, "getuid", lambda: 501, create=True))
         if os.name != "nt":
-            (self.elsewhere.home / "pythonw.exe").touch()
-            self.patch(mock.patch.object(sys, "_base_executable", str(self.elsewhere.home / "python.exe")))
+            pythonw = self.elsewhere.home / "pythonw.exe"
+            pythonw.touch()
+            self.patch(mock.patch.object(schtasks, "windowless_python", lambda job: str(pythonw)))
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(self.m.home)
 
@@ -188,10 +193,33 @@ class InstallerTest(MachineTest):
         patcher.start()
         self.addCleanup(patcher.stop)
 
-    def answer(self, command, input, env, **options):
-        return subprocess.CompletedProcess(command, *self.programs[command[0]](command[1:], input, env))
+    def which(self, name):
+        return name if name in self.programs or name == sys.executable else None
 
-    def install(self, *arguments, code=0, **variables):
+    def answer(self, command, **options):
+        if isinstance(command, str) or command[0] == sys.executable:  # a Windows command line, or a tool of ours
+            return REAL_RUN(command, **options)
+        answer = self.programs[command[0]](command[1:], options["input"], options["env"])
+        return subprocess.CompletedProcess(command, *answer)
+
+    def running(self):
+        """The scheduler of each schedule."""
+        counts = (
+            len(self.schtasks.tasks),
+            len(self.launchctl.loaded),
+            self.systemctl.active or self.systemctl.enabled,
+            len(self.crontab.lines()),
+            sum(job["script"] == "hermes-usage-sync-job.py" for job in jobs_in(self.m.root)),
+        )
+        return [via for via, count in zip(SCHEDULERS, counts) for _ in range(count)]
+
+    def agent(self):
+        return self.launchctl.loaded["gui/501/local.hermes-usage-sync"]
+
+    def fire_agent_checked(self):
+        self.fire_checked(self.agent()["ProgramArguments"])
+
+    def install_checked(self, *arguments, code=0, **variables):
         """What the installer printed, with its lines joined."""
         printed = io.StringIO()
         with redirect_stdout(printed), redirect_stderr(printed), mock.patch.dict(os.environ, variables):
@@ -200,7 +228,7 @@ class InstallerTest(MachineTest):
             self.assertTrue(len(line) <= 80 or line.startswith("  ") or " " not in line, line)
         return " ".join(printed.getvalue().split())
 
-    def fire(self, command, **options):
+    def fire_checked(self, command, **options):
         """Run a job as a scheduler does: in another folder, without the installing shell's variables."""
         done = REAL_RUN(
             command, env=self.elsewhere.env, cwd=self.elsewhere.home, input=b"", capture_output=True, **options

@@ -16,7 +16,7 @@ class WithOneProgram(MachineTest):
         self.path.mkdir()
         (self.path / os.path.basename(program)).symlink_to(program)
 
-    def install(self, *arguments, code=0):
+    def install_checked(self, *arguments, code=0):
         done = self.m.run_checked(*arguments, script="tools/install.py", code=code, PATH=str(self.path))
         return " ".join(done.stdout.split())
 
@@ -36,14 +36,14 @@ class RealCrontab(WithOneProgram):
         self.m = Machine(self.m.home / ODD)
         self.m.hermes().call("first", 3)
         # Once a day, so that a running daemon does not join in.
-        self.install("schedule", "--via", "cron", "--every", 720)
-        self.install("schedule", "--via", "cron", "--every", 1440)
+        self.install_checked("schedule", "--via", "cron", "--every", 720)
+        self.install_checked("schedule", "--via", "cron", "--every", 1440)
         *kept, ours = self.crontab("-l").stdout.splitlines(keepends=True)
         self.assertEqual(b"".join(kept), others)
         subprocess.run(as_cron_runs(ours.decode()), shell=True, env={"PATH": os.defpath}, check=True)
         self.m.assert_agrees()
-        self.assertIn("inserted=3", self.install("status"))
-        self.install("uninstall")
+        self.assertIn("inserted=3", self.install_checked("status"))
+        self.install_checked("uninstall")
         self.assertEqual(self.crontab("-l").stdout, others)
 
 
@@ -62,10 +62,10 @@ class RealHermes(WithOneProgram):
 
     def test_a_cron_job_is_created_fires_fills_the_dashboard_and_is_removed(self):
         self.rig.chat("LOOP2")
-        self.install("schedule", "--via", "hermes", "--profile", "default")
+        self.install_checked("schedule", "--via", "hermes", "--profile", "default")
         self.assertEqual((len(jobs_in(self.rig.home)), jobs_in(self.work)), (1, []))
-        self.install("schedule", "--via", "hermes", "--every", 30)
-        self.install("schedule", "--via", "hermes", "--every", 30)
+        self.install_checked("schedule", "--via", "hermes", "--every", 30)
+        self.install_checked("schedule", "--via", "hermes", "--every", 30)
         (job,) = jobs_in(self.work)
         self.assertEqual((job["no_agent"], job["schedule_display"], jobs_in(self.rig.home)), (True, "every 30m", []))
 
@@ -74,9 +74,9 @@ class RealHermes(WithOneProgram):
         self.assertEqual(shown[:3], (3, served["input_tokens"], served["output_tokens"]))
         self.assertAlmostEqual(shown.cost, served["cost_usd"], 6)
         self.assertEqual([job["last_status"] for job in jobs_in(self.work)], ["ok"])
-        self.assertIn("inserted=3", self.install("status"))
+        self.assertIn("inserted=3", self.install_checked("status"))
 
-        self.install("uninstall")
+        self.install_checked("uninstall")
         self.assertEqual((jobs_in(self.work), list(self.work.glob("scripts/*"))), ([], []))
         self.assertTrue(self.m.ledger.is_file())
         self.assertEqual(self.rig.refused, [])
@@ -85,20 +85,20 @@ class RealHermes(WithOneProgram):
         def enabled(profile):
             return "hermes-cost" in self.rig.run("list", "-p", profile, "plugins", "list", "--enabled", "--plain")
 
-        self.install("plugin")
+        self.install_checked("plugin")
         self.assertTrue(enabled("default") and enabled("work"))
         self.assertIn("session-analytics", self.rig.run("skills", "skills", "list"))
         self.assertIn("allow_tool_override: false", (self.work / "config.yaml").read_text("utf-8"))
         self.rig.run("disable", "plugins", "disable", "hermes-cost")
-        self.assertRegex(self.install("status", code=42), "default: up to date, enabled.* work: disabled")
-        self.install("uninstall")
+        self.assertRegex(self.install_checked("status", code=42), "default: up to date, enabled.* work: disabled")
+        self.install_checked("uninstall")
         self.assertEqual(list(self.rig.home.rglob("plugins/hermes-cost")), [])
 
     def test_settings_with_a_typo_are_not_replaced_by_the_defaults(self):
         broken = b"model:\n  api_key: sk-secret: [\n"
         (self.work / "config.yaml").write_bytes(broken)
-        said = self.install("plugin", "--profile", "work", code=42)
+        said = self.install_checked("plugin", "--profile", "work", code=42)
         self.assertIn("cannot read its settings", said)
         self.assertNotIn("sk-secret", said)
-        self.install("uninstall")
+        self.install_checked("uninstall")
         self.assertEqual((self.work / "config.yaml").read_bytes(), broken)

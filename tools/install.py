@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Installs, shows and removes the schedule, the plugin and the skill. See --help, or docs/scheduling.md."""
+"""Sets up, shows and removes the schedule, the plugin and the alerts. See --help, or docs/scheduling.md."""
 
 import sys
 from pathlib import Path

@@ -2,102 +2,193 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
-from typing import Any, NoReturn, Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
+from typing import Callable, NamedTuple, Sequence
 
-from hermes_usage_sync import EXIT_INTERRUPTED, EXIT_USAGE, EXIT_WRITE, Failure, prepare_console
+from hermes_usage_sync import (
+    EXIT_USAGE,
+    Failure,
+    argument_parser,
+    failure_of,
+    language_for,
+    prepare_console,
+    speaking,
+    tr,
+    translatable,
+    wrapped,
+)
 
-from . import plugin, schedule
-from .job import make_job
-from .system import tell
+from . import alerts, first_sync, kept_copy, plugin, schedule
+from .record import read_alerts, read_schedule
+from .schedulers import VIA
+from .store_python import share_state_folder
+from .system import each_of, tell
 
-# Task Scheduler's limit, 31 days.
-LONGEST_INTERVAL = 31 * 24 * 60
-EPILOG = """\
-examples:
-  %(prog)s schedule
-  %(prog)s schedule --every 30 -- --remote "ssh vps python3"
-  %(prog)s plugin --profile work
-
-exit codes: 0 done; 2 wrong arguments; 10 no such Hermes profile;
-30 a change failed; 42 something needs you"""
+LONGEST_INTERVAL = 31 * 24 * 60  # Task Scheduler's limit
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=80), **settings)
-
-    def error(self, message: str) -> NoReturn:
-        raise Failure(EXIT_USAGE, f"{message}\nSee `{self.prog} --help`.")
+class Command(NamedTuple):
+    summary: str
+    add_flags: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], int]
 
 
 def minutes(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= LONGEST_INTERVAL:
-        raise argparse.ArgumentTypeError(f"give whole minutes from 1 to {LONGEST_INTERVAL}, not {text!r}")
+        raise ArgumentTypeError(tr("give whole minutes from 1 to {most}", most=LONGEST_INTERVAL))
     return int(text)
 
 
-def make_parser() -> Parser:
-    description = "Schedules the sync, and puts the cost plugin and its skill in Hermes."
-    parser = Parser(prog=os.path.basename(sys.argv[0]), description=description, epilog=EPILOG)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    timed = commands.add_parser(
-        "schedule",
-        help="run the sync regularly; replaces any earlier schedule",
-        epilog='Arguments after -- go to the sync: schedule -- --remote "ssh vps python3"',
+def add_dry_run(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help=tr("print what would change, and change nothing"))
+
+
+def add_schedule_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--every", type=minutes, metavar="MINUTES", help=tr("the interval (at first: 15)"))
+    add("--via", choices=VIA, help=tr("the scheduler (at first: the system's own)"))
+    add("--profile", metavar="NAME", help=tr("with --via hermes: the profile whose gateway runs the job"))
+    add_dry_run(parser)
+    parser.epilog = tr(
+        'Arguments after -- go to the sync: -- --remote "ssh vps python3"\n'
+        "What you do not give stays as it was; -- alone clears the sync's arguments."
     )
-    timed.add_argument("--every", type=minutes, default=15, metavar="MINUTES", help="the interval (default: 15)")
-    timed.add_argument("--via", choices=schedule.VIA, default="auto", help="the scheduler (default: the system's own)")
-    timed.add_argument("--profile", metavar="NAME", help="with --via hermes: the profile whose gateway runs the job")
-    add = commands.add_parser("plugin", help="install or upgrade the plugin and the skill, and enable it")
-    add.add_argument("--profile", metavar="NAME", help="only this profile (default: all)")
-    commands.add_parser("status", help="show the schedule, its last run, the plugin and any problem")
-    remove = commands.add_parser("uninstall", help="remove the schedule and the plugin; your data stays")
-    remove.add_argument("part", nargs="?", choices=("schedule", "plugin"), help="only this part (default: both)")
-    remove.add_argument("--profile", metavar="NAME", help="only the plugin and the skill of this profile")
-    for command in (timed, add, remove):
-        command.add_argument("--dry-run", action="store_true", help="print what would change, and change nothing")
+
+
+def add_plugin_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--profile", metavar="NAME", help=tr("only this profile (default: all)"))
+    add = partial(parser.add_mutually_exclusive_group().add_argument, dest="share_fleet", action="store_const")
+    add("--share-fleet", const=True, help=tr("let anyone who may chat see what every profile spends"))
+    add("--no-share-fleet", const=False, help=tr("take that back"))
+    add_dry_run(parser)
+
+
+def add_alerts_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--deliver", metavar="TARGET", help=tr("such as telegram or local (at first: the home channel)"))
+    add("--daily", metavar="N", help=tr("a day's limit, or off"))
+    add("--monthly", metavar="N", help=tr("a month's limit, or off"))
+    add("--pause-runaways", action="store_true", help=tr("pause a cron job that runs away; give it each time"))
+    add("--profile", metavar="NAME", help=tr("the profile whose gateway runs the job"))
+    add_dry_run(parser)
+
+
+def add_uninstall_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("part", nargs="?", choices=("schedule", "plugin", "alerts"), help=tr("only this part (default: all)"))
+    add("--profile", metavar="NAME", help=tr("only the plugin and the skill of this profile"))
+    add_dry_run(parser)
+
+
+def schedule_wishes(options: Namespace) -> schedule.Wishes:
+    return schedule.Wishes(options.every, options.via, options.profile, options.sync_arguments)
+
+
+def run_setup(options: Namespace) -> int:
+    return first_sync.set_up(schedule_wishes(options), options.dry_run)
+
+
+def run_schedule(options: Namespace) -> int:
+    return schedule.install(schedule_wishes(options), options.dry_run)
+
+
+def run_plugin(options: Namespace) -> int:
+    return plugin.install(options.profile, options.share_fleet, options.dry_run)
+
+
+def run_alerts(options: Namespace) -> int:
+    wishes = alerts.Wishes(options.profile, options.deliver, options.daily, options.monthly, options.pause_runaways)
+    return alerts.install(wishes, options.dry_run)
+
+
+def run_status(options: Namespace) -> int:
+    return max(schedule.status(), alerts.status(), plugin.status())
+
+
+def run_uninstall(options: Namespace) -> int:
+    steps = {
+        "schedule": lambda: schedule.uninstall(options.dry_run),
+        "alerts": lambda: alerts.uninstall(options.dry_run),
+        "plugin": lambda: plugin.uninstall(options.profile, options.dry_run),
+    }
+    if options.profile is not None:
+        if options.part not in (None, "plugin"):
+            message = tr("--profile goes with `uninstall plugin`. One schedule and one alerts job serve all profiles.")
+            raise Failure(EXIT_USAGE, message)
+        return steps["plugin"]()
+    code = each_of([step for part, step in steps.items() if options.part in (None, part)])
+    if not (code or options.dry_run or read_schedule() or read_alerts()):
+        kept_copy.remove()
+    return code
+
+
+COMMANDS = {
+    "setup": Command(translatable("sync now, schedule it, and install the plugin"), add_schedule_flags, run_setup),
+    "schedule": Command(translatable("run the sync regularly"), add_schedule_flags, run_schedule),
+    "plugin": Command(translatable("install or upgrade the plugin and the skill"), add_plugin_flags, run_plugin),
+    "alerts": Command(translatable("have Hermes tell you in a chat what is newly wrong"), add_alerts_flags, run_alerts),
+    "status": Command(translatable("show what is installed, and any problem"), lambda parser: None, run_status),
+    "uninstall": Command(translatable("remove it again; your data stays"), add_uninstall_flags, run_uninstall),
+}
+
+
+def program_name() -> str:
+    return os.path.basename(sys.argv[0])
+
+
+def main_parser() -> ArgumentParser:
+    summaries = [f"  {name:11}{tr(command.summary)}" for name, command in COMMANDS.items()]
+    description = "\n".join([tr("Sets up the sync, the cost plugin and the alerts."), "", *summaries])
+    epilog = tr(
+        "examples:\n"
+        "  %(prog)s setup\n"
+        '  %(prog)s setup --remote "ssh vps python3"\n'
+        "  %(prog)s alerts --deliver telegram --daily 5\n"
+        "\n"
+        "exit codes: 0 done; 2 wrong arguments; 10 no such Hermes profile;\n"
+        "30 a change failed; 42 something needs you"
+    )
+    parser = argument_parser(program_name(), "%(prog)s COMMAND [OPTION ...]", description, epilog)
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=tr("each has its own --help"))
     return parser
 
 
-def uninstall(part: str | None, profile: str | None, dry_run: bool) -> int:
-    if part == "schedule" and profile is not None:
-        raise Failure(EXIT_USAGE, "--profile goes with `uninstall plugin`. One schedule serves all the profiles.")
-    schedule_code = schedule.uninstall(dry_run) if part != "plugin" and profile is None else 0
-    plugin_code = plugin.uninstall(profile, dry_run) if part != "schedule" else 0
-    return schedule_code or plugin_code
+def parser_of(name: str) -> ArgumentParser:
+    parser = argument_parser(f"{program_name()} {name}", None, wrapped(tr(COMMANDS[name].summary)))
+    COMMANDS[name].add_flags(parser)
+    return parser
+
+
+def parse(name: str, arguments: list[str]) -> Namespace:
+    """`sync_arguments` is None where none were given, and empty after a `--` alone."""
+    parser = parser_of(name)
+    if name not in ("setup", "schedule"):
+        return parser.parse_args(arguments)
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    options, unknown = parser.parse_known_args(arguments[:end])
+    options.sync_arguments = None
+    if unknown or "--" in arguments:
+        options.sync_arguments = [*unknown, *arguments[end + 1 :]]
+    return options
 
 
 def dispatch(arguments: list[str]) -> int:
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    sync_arguments = arguments[split + 1 :]
-    parser = make_parser()
-    options, unknown = parser.parse_known_args(arguments[:split] or ["--help"])
-    if options.command == "schedule":
-        if unknown:
-            parser.error(f"unrecognized arguments: {' '.join(unknown)}. The sync's own arguments go after `--`.")
-        job = make_job(options.every, sync_arguments)
-        return schedule.install(job, schedule.choose(options.via, options.profile), options.dry_run)
-    if unknown or sync_arguments:
-        parser.error(f"unrecognized arguments: {' '.join(unknown + sync_arguments)}")
-    if options.command == "plugin":
-        return plugin.install(options.profile, options.dry_run)
-    if options.command == "status":
-        return max(schedule.status(), plugin.status())
-    return uninstall(options.part, options.profile, options.dry_run)
+    name = main_parser().parse_args(arguments[:1] or ["--help"]).command
+    options = parse(name, arguments[1:])
+    if name in ("setup", "schedule", "alerts") and not options.dry_run:
+        share_state_folder()
+    return COMMANDS[name].run(options)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_console()
-    try:
-        return dispatch(list(sys.argv[1:] if argv is None else argv))
-    except Failure as failure:
-        code, message = failure.code, str(failure)
-    except OSError as error:
-        code, message = EXIT_WRITE, f"Cannot use {error.filename}: {error.strerror}. Check that it is yours."
-    except KeyboardInterrupt:
-        code, message = EXIT_INTERRUPTED, "Interrupted. Run the same command again to finish."
-    tell(f"Error: {message}", sys.stderr)
-    return code
+    with speaking(language_for()):
+        try:
+            return dispatch(list(sys.argv[1:] if argv is None else argv))
+        except (Exception, KeyboardInterrupt) as error:
+            failure = failure_of(error)
+        tell(tr("Error: {message}", message=failure), sys.stderr)
+        return failure.code

@@ -9,27 +9,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterable, NamedTuple
 
+from .follow import files_in
 from .system import delete_file, write_file
 
 FILE_LIST = ".hermes-usage-install.json"
 
 
-def files_in(folder: Path) -> dict[str, Path]:
-    """By relative name. Python's caches and hidden files, such as a file manager leaves, do not count."""
-    found = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if not path.is_dir()}
-    return {
-        name: path
-        for name, path in found.items()
-        if not any(part == "__pycache__" or part.startswith(".") for part in name.split("/"))
-    }
-
-
 class Copy(NamedTuple):
     folder: Path
     originals: dict[str, Path]
+    telltales: tuple[str, ...] = ()  # files that show a folder without a list to be ours, copied by other means
+
+    def is_ours_unlisted(self) -> bool:
+        if not self.telltales or self.folder.resolve() != self.folder.parent.resolve() / self.folder.name:
+            return False  # a link leads to someone's checkout
+        return all((self.folder / name).is_file() for name in self.telltales)
 
     def is_foreign(self) -> bool:
-        if not os.path.lexists(self.folder) or (self.folder / FILE_LIST).is_file():
+        if not os.path.lexists(self.folder) or (self.folder / FILE_LIST).is_file() or self.is_ours_unlisted():
             return False
         return not self.folder.is_dir() or any(self.folder.iterdir())
 
@@ -37,7 +34,7 @@ class Copy(NamedTuple):
         try:
             return set(json.loads((self.folder / FILE_LIST).read_bytes()))
         except (FileNotFoundError, NotADirectoryError):
-            return set()
+            return set(self.originals) if self.is_ours_unlisted() else set()
         except (ValueError, TypeError):
             return set(self.originals)
 

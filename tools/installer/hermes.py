@@ -6,9 +6,9 @@ import os
 import re
 from pathlib import Path
 
-from hermes_usage_sync import EXIT_NO_HERMES, Failure, Profile, hermes_homes, is_in_wsl, real_path
+from hermes_usage_sync import EXIT_NO_HERMES, Failure, Profile, hermes_homes, is_in_wsl, real_path, tr
 
-from .system import Result, run
+from .system import TIME_LIMIT_SECONDS, Result, run
 
 # Hermes takes no other folder under profiles/ for a profile.
 PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -22,7 +22,7 @@ def profiles() -> list[Profile]:
 def some_profiles() -> list[Profile]:
     known = profiles()
     if not known:
-        raise Failure(EXIT_NO_HERMES, "Found no Hermes folder. Run Hermes once, or set HERMES_HOME to its folder.")
+        raise Failure(EXIT_NO_HERMES, tr("Found no Hermes folder. Run Hermes once, or set HERMES_HOME to its folder."))
     return known
 
 
@@ -32,7 +32,8 @@ def named_profile(name: str) -> Profile:
         if profile.name == name.lower():
             return profile
     names = ", ".join(sorted({profile.name for profile in known}))
-    raise Failure(EXIT_NO_HERMES, f"Hermes has no profile named {name!r}. Give --profile one of: {names}.")
+    message = tr("Hermes has no profile named {name}. Give --profile one of: {names}.", name=repr(name), names=names)
+    raise Failure(EXIT_NO_HERMES, message)
 
 
 def current_profile() -> Profile:
@@ -41,18 +42,20 @@ def current_profile() -> Profile:
     for profile in profiles():
         if given and profile.name != "default" and real_path(profile.home) == real_path(given):
             return profile
-    chosen = Path(named_profile("default").home, "active_profile")
-    return named_profile(chosen.exists() and chosen.read_text("utf-8-sig", "replace").strip() or "default")
+    choice = Path(named_profile("default").home, "active_profile")
+    name = choice.read_text("utf-8-sig", "replace").strip() if choice.exists() else ""
+    return named_profile(name or "default")
 
 
-def run_hermes(home: Path, *arguments: str) -> Result:
+def run_hermes(home: Path, *arguments: str, seconds: int = TIME_LIMIT_SECONDS) -> Result:
     """Hermes exits 0 after many failures, so the caller must check the effect."""
     # Given its root folder, Hermes moves on to the profile chosen by `hermes profile use`, unless told not to.
     stay = ["-p", "default"] if os.path.exists(home / "active_profile") else []
     variables = {"HERMES_HOME": str(home), "PYTHONIOENCODING": "utf-8", "NO_COLOR": "1"}
-    return run(["hermes", *stay, *arguments], variables=variables)
+    return run(["hermes", *stay, *arguments], variables=variables, seconds=seconds)
 
 
 def hermes_said(result: Result) -> str:
     # Warnings come first on stderr, and one about config.yaml may quote a key from it.
-    return result._replace(stderr=result.stderr.strip().rpartition(b"\n")[2] if result.code else b"").said("utf-8")
+    last_line = result.stderr.strip().rpartition(b"\n")[2]
+    return result._replace(stderr=last_line if result.code else b"").said("utf-8")

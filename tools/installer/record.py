@@ -1,4 +1,4 @@
-"""schedule.json: what was scheduled and when. The sync reads it too, to tell whether the schedule has gone quiet."""
+"""What was installed. A record can be lost or damaged: the schedulers themselves have the last word."""
 
 from __future__ import annotations
 
@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 from hermes_usage_sync import state_folder
 
+UNREADABLE = (OSError, ValueError, KeyError, TypeError, RecursionError)
+NO_SCHEDULE = b'{"every": null}\n'
 
-class Record(NamedTuple):
+
+class ScheduleRecord(NamedTuple):
+    """The sync reads `every` and `since` too, to tell whether the schedule has gone quiet."""
+
     every: int
     since: int
     via: str
@@ -18,21 +23,44 @@ class Record(NamedTuple):
     hermes_home: str | None
 
 
-def record_path() -> Path:
+class AlertsRecord(NamedTuple):
+    hermes_home: str
+    deliver: str
+    daily: str  # a limit as it was typed, or ""
+    monthly: str
+    pause_runaways: bool
+
+
+def schedule_path() -> Path:
     return Path(state_folder(), "schedule.json")
 
 
-def encode_record(record: Record | None) -> bytes:
-    return json.dumps(record._asdict() if record else {"every": None}, indent=2).encode() + b"\n"
+def alerts_path() -> Path:
+    return Path(state_folder(), "alerts.json")
 
 
-def read_record() -> Record | None:
-    """None if nothing is scheduled, or if the file is lost or damaged: the schedulers themselves have the last word."""
+def encoded(record: ScheduleRecord | AlertsRecord) -> bytes:
+    return json.dumps(record._asdict(), indent=2).encode() + b"\n"
+
+
+def are_texts(*values: object) -> bool:
+    return all(isinstance(value, str) for value in values)
+
+
+def read_schedule() -> ScheduleRecord | None:
     try:
-        stored = json.loads(record_path().read_bytes())
-        record = Record(*(stored[field] for field in Record._fields))
-        texts = [record.via, record.python or "", record.hermes_home or "", *record.command]
-    except (OSError, ValueError, KeyError, TypeError):
+        stored = json.loads(schedule_path().read_bytes())
+        record = ScheduleRecord(*(stored[field] for field in ScheduleRecord._fields))
+        has_texts = are_texts(record.via, record.python or "", record.hermes_home or "", *record.command)
+    except UNREADABLE:
         return None
-    usable = isinstance(record.every, int) and record.command and all(isinstance(text, str) for text in texts)
-    return record if usable else None
+    return record if has_texts and record.command and isinstance(record.every, int) else None
+
+
+def read_alerts() -> AlertsRecord | None:
+    try:
+        stored = json.loads(alerts_path().read_bytes())
+        record = AlertsRecord(*(stored[field] for field in AlertsRecord._fields))
+    except UNREADABLE:
+        return None
+    return record if are_texts(record.hermes_home, record.deliver, record.daily, record.monthly) else None

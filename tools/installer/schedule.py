@@ -3,206 +3,184 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
-import subprocess
-import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
-from hermes_usage_sync import (
-    EXIT_ATTENTION,
-    EXIT_USAGE,
-    EXIT_WRITE,
-    Failure,
-    Options,
-    find_dashboard,
-    find_profiles,
-    no_hermes,
-    real_path,
-    say,
-    schedule_health,
-    state_folder,
-)
+from hermes_usage_sync import EXIT_ATTENTION, EXIT_WRITE, Failure, counted, state_folder, tr
 
-from .cron import Cron
-from .hermes import current_profile, named_profile
-from .hermes_cron import HermesCron, hermes_crons
-from .job import Job
-from .launchd import Launchd
-from .record import Record, encode_record, read_record, record_path
-from .scheduler import Found, Scheduler
-from .schtasks import TaskScheduler, sync_arguments_of_task
-from .system import NoProgram, report, tell, tentative_file, write_file
-from .systemd import Systemd, manager_answers
+from . import alerts, health, kept_copy
+from .job import BOOK, Job, Settings, make_job, recorded_settings, renewed_settings
+from .record import NO_SCHEDULE, ScheduleRecord, encoded, read_schedule, schedule_path
+from .schedulers import Survey, choose, survey
+from .schedulers.base import Scheduler
+from .schedulers.schtasks import sync_arguments_of_task
+from .system import show_file, tell, tell_notes, tell_problems, tentative_file, typed, write_file
 
-SYSTEM_SCHEDULERS = {scheduler.name: scheduler for scheduler in (TaskScheduler(), Launchd(), Systemd(), Cron())}
-VIA = ("auto", *SYSTEM_SCHEDULERS, HermesCron.name)
+USUAL_INTERVAL = 15
 
 
-class Survey(NamedTuple):
-    found: dict[Scheduler, list[Found]]
-    problems: list[str]
-    notes: list[str]
+class Wishes(NamedTuple):
+    """The command line. None means "as before"."""
+
+    every: int | None
+    via: str | None
+    profile: str | None
+    arguments: list[str] | None
 
 
-def choose(via: str, profile: str | None) -> Scheduler:
-    if via == HermesCron.name:
-        return HermesCron(Path((current_profile() if profile is None else named_profile(profile)).home))
-    if profile is not None:
-        raise Failure(EXIT_USAGE, "--profile needs --via hermes. Every schedule syncs all the profiles.")
-    if via == "auto":
-        native = {"win32": TaskScheduler.name, "darwin": Launchd.name}.get(sys.platform)
-        via = native or (Systemd.name if manager_answers() else Cron.name)
-    return SYSTEM_SCHEDULERS[via]
+def prepare(wishes: Wishes) -> tuple[Job, Scheduler]:
+    """Refuses what cannot be scheduled, and changes nothing."""
+    earlier = read_schedule()
+    every = wishes.every or (earlier.every if earlier else USUAL_INTERVAL)
+    job = make_job(every, renewed_settings(recorded_settings(earlier), wishes.arguments))
+    scheduler = choose(wishes.via, wishes.profile, earlier)
+    scheduler.definitions(job)
+    return job, scheduler
 
 
-def hermes_home(scheduler: Scheduler) -> str | None:
-    return str(scheduler.home) if isinstance(scheduler, HermesCron) else None
+def heading(every: int, via: str, settings: Settings, dry_run: bool) -> str:
+    values = {"interval": counted(every, "minute"), "via": via}
+    if BOOK in settings.arguments and dry_run:
+        return tr("Would schedule the booking alone, every {interval} via {via}:", **values)
+    if BOOK in settings.arguments:
+        return tr("Scheduled the booking alone, every {interval} via {via}:", **values)
+    if dry_run:
+        return tr("Would schedule the sync every {interval} via {via}:", **values)
+    return tr("Scheduled every {interval} via {via}:", **values)
 
 
-def is_at(scheduler: Scheduler, via: str, home: str | None) -> bool:
-    own = hermes_home(scheduler)
-    return scheduler.name == via and (own and real_path(own)) == (home and real_path(home))
-
-
-def survey(record: Record | None, but: Scheduler | None = None) -> Survey:
-    """Look in every scheduler. One that cannot be read is a problem only if the schedule was put there."""
-    result = Survey({}, [], [])
-    for scheduler in (*SYSTEM_SCHEDULERS.values(), *hermes_crons(record.hermes_home if record else None)):
-        if but and is_at(scheduler, but.name, hermes_home(but)):
-            continue
-        try:
-            found = scheduler.find()
-        except Failure as failure:
-            if record and is_at(scheduler, record.via, record.hermes_home):
-                result.problems.append(f"{failure}\nIf {record.via} is gone for good, delete\n  {record_path()}")
-            elif not isinstance(failure, NoProgram):
-                result.notes.append(str(failure))
-            continue
-        if found:
-            result.found[scheduler] = found
-    return result
+def forgotten_arguments(job: Job) -> list[str]:
+    """Those of a Windows task that we have no record of, such as version 1.0's."""
+    if job.settings.arguments or read_schedule():
+        return []
+    arguments = sync_arguments_of_task()
+    if not arguments:
+        return []
+    note = tr(
+        "The earlier schedule had arguments for the sync. To keep them, run this again with\n  {arguments}",
+        arguments=arguments,
+    )
+    return [note]
 
 
 def remove_all(surveyed: Survey, dry_run: bool) -> list[str]:
     """Returns what stood in the way; one scheduler's failure does not stop the others."""
     problems = list(surveyed.problems)
     for scheduler, found in surveyed.found.items():
+        places = "\n  ".join(one.where for one in found)
+        if dry_run:
+            tell(tr("Would remove the schedule via {via}:\n  {where}", via=scheduler.name, where=places))
+            continue
         try:
-            if not dry_run:
-                scheduler.remove()
+            scheduler.remove()
+            tell(tr("Removed the schedule via {via}:\n  {where}", via=scheduler.name, where=places))
         except Failure as failure:
             problems.append(str(failure))
-            continue
-        for one in found:
-            tell(f"{'Would remove' if dry_run else 'Removed'} the schedule via {scheduler.name}:\n  {one.where}")
-    report("Note", surveyed.notes)
+    tell_notes(surveyed.notes)
     return problems
 
 
-def obstacles(options: Options) -> list[str]:
-    """What would make the first run fail. It may be gone by then, so the schedule is made anyway."""
-    found = [] if options.remotes or options.imports or find_profiles(options) else [str(no_hermes())]
-    try:
-        find_dashboard(options)
-    except Failure as failure:
-        found.append(str(failure))
-    return [f"The runs will fail for now. {obstacle}" for obstacle in found]
-
-
-def typed(words: list[str]) -> str:
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
-
-
-def dropped_arguments(previous: Record | None, job: Job) -> list[str]:
-    if "--" in job.arguments:
-        return []
-    command = previous.command if previous else []
-    arguments = typed(command[command.index("--") :]) if "--" in command else sync_arguments_of_task()
-    if not arguments:
-        return []
-    return [f"The earlier schedule had arguments for the sync. To keep them, run this again with\n  {arguments}"]
-
-
-def interval(every: int) -> str:
-    return "every minute" if every == 1 else f"every {every:,} minutes"
-
-
-def install(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
-    definitions = scheduler.definitions(job)
-    previous = read_record()
-    others, dropped = survey(previous, but=scheduler), dropped_arguments(previous, job)
-    if dry_run:
-        tell(f"Would schedule the sync {interval(job.every)} via {scheduler.name}. Nothing was changed.")
-        report("Note", dropped)
-        remove_all(others, dry_run)
-        for definition in definitions:
-            for line in ("", f"--- {definition.where}", *definition.text.splitlines()):
-                say(line.expandtabs(2))
-        return 0
+def register(job: Job, scheduler: Scheduler) -> None:
     if not shutil.which(scheduler.program):
-        message = f"Cannot schedule via {scheduler.name}: there is no `{scheduler.program}` on PATH."
-        raise Failure(EXIT_WRITE, f"{message} Install it, or choose another scheduler with --via.")
-    command = [job.script, *job.arguments]
-    record = Record(job.every, int(time.time()), scheduler.name, scheduler.python(job), command, hermes_home(scheduler))
-    with tentative_file(record_path(), encode_record(record)):
+        message = tr(
+            "Cannot schedule via {via}: there is no `{program}` on PATH. "
+            "Install it, or choose another scheduler with --via.",
+            via=scheduler.name,
+            program=scheduler.program,
+        )
+        raise Failure(EXIT_WRITE, message)
+    python = scheduler.python(job)
+    record = ScheduleRecord(job.every, int(time.time()), scheduler.name, python, job.words, scheduler.hermes_home)
+    with kept_copy.tentative(), tentative_file(schedule_path(), encoded(record)):
         scheduler.install(job)
-    tell(f"Scheduled the sync {interval(job.every)} via {scheduler.name}:\n  {definitions[-1].where}")
+    alerts.follow_the_schedule()
+
+
+def replace_with(job: Job, scheduler: Scheduler, dry_run: bool) -> int:
+    """Makes the new schedule first, and then removes the others."""
+    others, forgotten = survey(read_schedule(), but=scheduler), forgotten_arguments(job)
+    if not dry_run:
+        register(job, scheduler)
+    tell(heading(job.every, scheduler.name, job.settings, dry_run))
+    tell(f"  {scheduler.definitions(job)[-1].where}")
+    if job.settings.arguments:
+        tell(tr("The sync's arguments:\n  {arguments}", arguments=typed(job.settings.arguments)))
     tell(scheduler.when_it_runs())
-    report("Note", [*dropped, *obstacles(job.sync_options)])
+    tell_notes(forgotten)
     problems = remove_all(others, dry_run)
-    report("Problem", [f"An earlier schedule may still run. {problem}" for problem in problems])
-    return EXIT_ATTENTION if problems else 0
+    tell_problems([tr("An earlier schedule may still run. {reason}", reason=problem) for problem in problems])
+    return EXIT_ATTENTION if problems and not dry_run else 0
+
+
+def install(wishes: Wishes, dry_run: bool) -> int:
+    job, scheduler = prepare(wishes)
+    code = replace_with(job, scheduler, dry_run)
+    if dry_run:
+        for definition in scheduler.definitions(job):
+            show_file(definition.where, definition.text)
+    else:
+        tell_notes(health.obstacles(job.settings))
+    return code
 
 
 def uninstall(dry_run: bool) -> int:
-    surveyed = survey(read_record())
+    surveyed = survey(read_schedule())
     if not surveyed.found and not surveyed.problems:
-        tell("Nothing is scheduled.")
+        tell(tr("Nothing is scheduled."))
     problems = remove_all(surveyed, dry_run)
     if problems:
-        report("Problem", [f"The schedule may still run. {problem}" for problem in problems])
+        tell_problems([tr("The schedule may still run. {reason}", reason=problem) for problem in problems])
         return EXIT_WRITE
     # Version 1.0's task leaves a log and no record; without one, its silence would look like a fault.
-    if not dry_run and (surveyed.found or os.path.exists(record_path())):
-        write_file(record_path(), encode_record(None))
+    if not dry_run and (surveyed.found or schedule_path().exists()):
+        write_file(schedule_path(), NO_SCHEDULE)
     if surveyed.found:
-        tell(f"The dashboard's rows stay, and so does the ledger in\n  {state_folder()}")
+        tell(tr("The dashboard's rows stay, and so does the ledger in\n  {path}", path=state_folder()))
     return 0
 
 
-def faults(record: Record | None, surveyed: Survey) -> list[str]:
+def faults(record: ScheduleRecord | None, surveyed: Survey) -> list[str]:
     found = [one for several in surveyed.found.values() for one in several]
     problems = list(surveyed.problems)
     if record and not found and not problems:
-        problems.append(f"The schedule is gone from {record.via}. Run `schedule` to put it back, or `uninstall`.")
+        gone = tr("The schedule is gone from {via}. Run `schedule` to put it back, or `uninstall`.", via=record.via)
+        problems.append(gone)
     if len(found) > 1:
-        problems.append(f"There are {len(found)} schedules. Run `schedule` to leave one.")
+        problems.append(tr("There are {count} schedules. Run `schedule` to leave one.", count=len(found)))
     if any(not one.active for one in found):
-        problems.append("A schedule is switched off. Run `schedule` to switch it on, or `uninstall`.")
+        problems.append(tr("A schedule is switched off. Run `schedule` to switch it on, or `uninstall`."))
     if record and found:
-        missing = [path for path in (record.python, record.command[0]) if path and not os.path.exists(path)]
-        problems += [f"The schedule runs a file that is gone. Run `schedule` again.\n  {path}" for path in missing]
-    return problems
+        for path in (record.python, record.command[0]):
+            if path and not os.path.exists(path):
+                problems.append(tr("The schedule runs a file that is gone. Run `schedule` again.\n  {path}", path=path))
+    return problems + [error for scheduler in surveyed.found for error in scheduler.errors()]
+
+
+def tell_found(record: ScheduleRecord | None, surveyed: Survey) -> None:
+    for scheduler, found in surveyed.found.items():
+        if record and record.via == scheduler.name:
+            tell(heading(record.every, scheduler.name, recorded_settings(record), dry_run=False))
+        else:
+            tell(tr("Scheduled via {via}:", via=scheduler.name))
+        for one in found:
+            tell(f"  {one.where}")
+        tell(scheduler.when_it_runs())
+    if record and surveyed.found:
+        tell(tr("Command:\n  {command}", command=typed([record.python or "python", *record.command])))
+    elif record:
+        tell(tr("No schedule was found."))
+    elif not surveyed.found:
+        tell(tr("Nothing is scheduled. Run `setup` to start."))
 
 
 def status() -> int:
-    record = read_record()
+    record = read_schedule()
     surveyed = survey(record)
-    for scheduler, found in surveyed.found.items():
-        how_often = f" {interval(record.every)}" if record and record.via == scheduler.name else ""
-        for one in found:
-            tell(f"Scheduled{how_often} via {scheduler.name}:\n  {one.where}")
-        tell(scheduler.when_it_runs())
-    if not surveyed.found:
-        tell("No schedule was found." if record else "Nothing is scheduled. Run `schedule` to start.")
-    elif record:
-        tell(f"Command:\n  {typed([record.python or 'python', *record.command])}")
-    summary, complaints = schedule_health()
-    tell(f"Last run: {summary}")
-    problems = [*faults(record, surveyed), *complaints]
-    report("Problem", problems)
-    report("Note", surveyed.notes)
+    tell_found(record, surveyed)
+    checked = health.check(recorded_settings(record), scheduled=bool(surveyed.found))
+    tell(tr("Last run: {run}", run=checked.last_run))
+    problems = [*faults(record, surveyed), *checked.problems]
+    tell_problems(problems)
+    tell_notes([*surveyed.notes, *checked.notes, *kept_copy.notes()])
     return EXIT_ATTENTION if problems else 0

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator, Mapping, NamedTuple, Sequence, TextIO
+from typing import Callable, Iterator, Mapping, NamedTuple, Sequence, TextIO
 
-from hermes_usage_sync import EXIT_WRITE, Failure, replace_file, say, wrapped
+from hermes_usage_sync import EXIT_WRITE, Failure, replace_file, say, tr, wrapped
 
 TIME_LIMIT_SECONDS = 120
 # Windows' own programs write to a pipe in the console's code page.
@@ -29,34 +30,51 @@ class Result(NamedTuple):
     def said(self, encoding: str = PROGRAM_ENCODING) -> str:
         """The program's own account of a failure, on one line."""
         text = (self.stdout + b" " + self.stderr).decode(encoding, "replace")
-        return " ".join(text.split())[-500:] or f"exit code {self.code}"
+        return " ".join(text.split())[-500:] or tr("exit code {code}", code=self.code)
 
 
-def run(command: Sequence[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> Result:
+def run(
+    command: Sequence[str],
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+    seconds: int = TIME_LIMIT_SECONDS,
+) -> Result:
     program = shutil.which(command[0])
     if program is None:
-        raise NoProgram(EXIT_WRITE, f"There is no `{command[0]}` on PATH. Add its folder to PATH and run this again.")
+        message = tr("There is no `{program}` on PATH. Add its folder to PATH and run this again.", program=command[0])
+        raise NoProgram(EXIT_WRITE, message)
     try:
         done = subprocess.run(
             [program, *command[1:]],
             input=stdin,
             capture_output=True,
             env={**os.environ, **(variables or {})},
-            timeout=TIME_LIMIT_SECONDS,
+            timeout=seconds,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        message = f"`{command[0]}` did not answer in {TIME_LIMIT_SECONDS} seconds. Check that it works by hand."
+        message = tr(
+            "`{program}` did not answer in {seconds} seconds. Check that it works by hand.",
+            program=command[0],
+            seconds=seconds,
+        )
         raise Failure(EXIT_WRITE, message) from None
     except OSError as error:
-        raise Failure(EXIT_WRITE, f"Cannot start {program}: {error.strerror}. Check that it works by hand.") from None
+        message = tr("Cannot start {path}: {error}. Check that it works by hand.", path=program, error=error.strerror)
+        raise Failure(EXIT_WRITE, message) from None
     return Result(done.returncode, done.stdout, done.stderr)
 
 
 def must_run(command: Sequence[str], remedy: str, stdin: bytes = b"") -> None:
     result = run(command, stdin)
     if result.code:
-        raise Failure(EXIT_WRITE, f"`{' '.join(command)}` failed: {result.said()}\n{remedy}")
+        message = tr("`{command}` failed: {said}", command=" ".join(command), said=result.said())
+        raise Failure(EXIT_WRITE, f"{message}\n{remedy}")
+
+
+def typed(words: Sequence[str]) -> str:
+    """A command as the user would type it."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 @contextmanager
@@ -64,7 +82,9 @@ def changing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"Cannot use {path}: {error.strerror}. Check that its folder is yours and has room."
+        message = tr(
+            "Cannot use {path}: {error}. Check that its folder is yours and has room.", path=path, error=error.strerror
+        )
         raise Failure(EXIT_WRITE, message) from None
 
 
@@ -102,6 +122,28 @@ def tell(text: str, stream: TextIO | None = None) -> None:
     say(wrapped(text), stream)
 
 
-def report(label: str, messages: Sequence[str]) -> None:
-    for message in messages:
-        tell(f"{label}: {message}")
+def tell_problems(problems: Sequence[str]) -> None:
+    for problem in problems:
+        tell(tr("Problem: {problem}", problem=problem))
+
+
+def tell_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        tell(tr("Note: {note}", note=note))
+
+
+def show_file(where: str, text: str) -> None:
+    for line in ("", f"--- {where}", *text.splitlines()):
+        say(line.expandtabs(2))
+
+
+def each_of(steps: Sequence[Callable[[], int]]) -> int:
+    """One step's failure does not stop the others. Returns the first exit code that is not 0."""
+    codes = []
+    for step in steps:
+        try:
+            codes.append(step())
+        except Failure as failure:
+            tell_problems([str(failure)])
+            codes.append(failure.code)
+    return next(filter(None, codes), 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from .job import Job
+from ..job import Job
 
 
 class Definition(NamedTuple):
@@ -21,6 +21,14 @@ class Found(NamedTuple):
 class Scheduler(ABC):
     name: str
     program: str
+    hermes_home: str | None = None
+
+    def is_at(self, via: str, hermes_home: str | None) -> bool:
+        return via == self.name
+
+    def errors(self) -> list[str]:
+        """What went wrong before the sync could write its own log."""
+        return []
 
     def python(self, job: Job) -> str | None:
         """The interpreter that runs the job; None if the scheduler brings its own."""

@@ -8,14 +8,13 @@ import re
 import shlex
 from pathlib import Path
 
-from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder
+from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder, tr
 
-from .job import NAME, Job
-from .scheduler import Definition, Found, Scheduler
-from .system import delete_file, must_run, run, tentative_file
+from ..job import NAME, Job, launcher
+from ..system import delete_file, must_run, run, tentative_file
+from .base import Definition, Found, Scheduler
 
 MARK = f" # {NAME}: written by hermes-usage-install"
-WHERE = "your crontab"
 # Vixie cron keeps a command in 1,000 bytes; some of its descendants cut a longer one without a word.
 LONGEST_COMMAND = 998
 # The second wording is BusyBox's.
@@ -27,8 +26,10 @@ class Cron(Scheduler):
     program = "crontab"
 
     def definitions(self, job: Job) -> list[Definition]:
-        launcher = [] if fits(job.command) else [Definition(str(launcher_path()), job.launcher())]
-        return [*launcher, Definition(WHERE, crontab_line(job))]
+        line = Definition(tr("your crontab"), crontab_line(job))
+        if fits(job.command):
+            return [line]
+        return [Definition(str(launcher_path()), launcher(job.words, {})), line]
 
     def install(self, job: Job) -> None:
         others = other_lines()
@@ -39,31 +40,35 @@ class Cron(Scheduler):
             write_crontab(content)
             delete_file(launcher_path())
         else:
-            with tentative_file(launcher_path(), job.launcher().encode()):
+            with tentative_file(launcher_path(), launcher(job.words, {}).encode()):
                 write_crontab(content)
 
     def find(self) -> list[Found]:
-        return [Found(WHERE, active=not line.lstrip().startswith(b"#")) for line in read_crontab() if is_ours(line)]
+        ours = filter(is_ours, read_crontab())
+        return [Found(tr("your crontab"), active=not line.lstrip().startswith(b"#")) for line in ours]
 
     def remove(self) -> None:
         write_crontab(other_lines())
         delete_file(launcher_path())
 
     def when_it_runs(self) -> str:
-        return "It runs while the cron daemon does."
+        return tr("It runs while the cron daemon does.")
 
 
 def time_fields(every: int) -> str:
     # A step starts over each hour or day: */45 fires at :00 and :45.
     if every < 60 and 60 % every == 0:
         return f"*/{every} * * * *"
+    if every == 24 * 60:
+        return "0 0 * * *"
     if every % 60 == 0 and 24 * 60 % every == 0:
-        return "0 0 * * *" if every == 24 * 60 else f"0 */{every // 60} * * *"
-    raise Failure(
-        EXIT_USAGE,
-        f"cron cannot run a job every {every} minutes. Give --every a number that divides an hour (such as 10, 15 "
+        return f"0 */{every // 60} * * *"
+    message = tr(
+        "cron cannot run a job every {every} minutes. Give --every a number that divides an hour (such as 10, 15 "
         "or 30), or whole hours that divide a day (such as 60, 120 or 1440), or choose another scheduler with --via.",
+        every=every,
     )
+    raise Failure(EXIT_USAGE, message)
 
 
 def launcher_path() -> Path:
@@ -84,8 +89,10 @@ def fits(command: list[str]) -> bool:
 def crontab_line(job: Job) -> str:
     command = job.command if fits(job.command) else [job.python, str(launcher_path())]
     if not fits(command):
-        message = f"The paths of Python and of the state folder are too long for cron's {LONGEST_COMMAND} bytes."
-        raise Failure(EXIT_USAGE, f"{message} Choose another scheduler with --via.")
+        message = tr(
+            "The paths of Python and of the state folder are too long for cron. Choose another scheduler with --via."
+        )
+        raise Failure(EXIT_USAGE, message)
     return f"{time_fields(job.every)} {escaped(command)}\n"
 
 
@@ -96,9 +103,12 @@ def is_ours(line: bytes) -> bool:
 def read_crontab() -> list[bytes]:
     result = run(["crontab", "-l"], variables={"LC_ALL": "C"})
     if result.code and not NO_CRONTAB.search(result.stderr):
-        reason = result._replace(stdout=b"").said()
-        message = f"Cannot read your crontab, so it was left alone: {reason}"
-        raise Failure(EXIT_WRITE, f"{message}\nMake `crontab -l` work, or choose another scheduler with --via.")
+        message = tr(
+            "Cannot read your crontab, so it was left alone: {said}\n"
+            "Make `crontab -l` work, or choose another scheduler with --via.",
+            said=result._replace(stdout=b"").said(),
+        )
+        raise Failure(EXIT_WRITE, message)
     return io.BytesIO(result.stdout).readlines()  # Unlike splitlines, and like cron, this ends a line only at \n.
 
 
@@ -107,4 +117,4 @@ def other_lines() -> bytes:
 
 
 def write_crontab(content: bytes) -> None:
-    must_run(["crontab", "-"], "Your crontab is unchanged. Check that `crontab -e` can save it.", stdin=content)
+    must_run(["crontab", "-"], tr("Your crontab is unchanged. Check that `crontab -e` can save it."), stdin=content)

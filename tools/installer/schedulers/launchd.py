@@ -9,14 +9,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_usage_sync import EXIT_WRITE, Failure, user_folder
+from hermes_usage_sync import EXIT_WRITE, Failure, state_folder, tr, translatable, user_folder
 
-from .job import NAME, Job
-from .scheduler import Definition, Found, Scheduler
-from .system import delete_file, must_run, run, tentative_file
+from ..job import NAME, Job
+from ..system import delete_file, must_run, run, tentative_file
+from .base import Definition, Found, Scheduler
 
 LABEL = f"local.{NAME}"
-REMEDY = "Run this as the user who is logged in at the Mac's screen, without sudo, or use --via cron."
+REMEDY = translatable("Run this as the user who is logged in at the Mac's screen, without sudo, or use --via cron.")
 # launchd gives a running job 20 seconds to stop.
 UNLOAD_SECONDS = 30
 
@@ -33,6 +33,7 @@ class Launchd(Scheduler):
         try:
             with tentative_file(agent_path(), agent(job)):
                 unload()
+                delete_file(error_log())  # its errors were the earlier schedule's
                 load()
         except Failure:
             if was_loaded:
@@ -48,7 +49,20 @@ class Launchd(Scheduler):
         delete_file(agent_path())
 
     def when_it_runs(self) -> str:
-        return "It runs while you are logged in."
+        return tr("It runs while you are logged in.")
+
+    def errors(self) -> list[str]:
+        log, sync_log = error_log(), Path(state_folder(), "sync.log")
+        if not log.exists() or not log.stat().st_size:
+            return []
+        if sync_log.exists() and sync_log.stat().st_mtime >= log.stat().st_mtime:  # it has run since
+            return []
+        return [tr("launchd could not run the sync. The reason is in\n  {path}", path=log)]
+
+
+def error_log() -> Path:
+    """Without one, launchd throws away what a Python that cannot start has to say."""
+    return Path(state_folder(), "launchd.log")
 
 
 def agent_path() -> Path:
@@ -56,7 +70,13 @@ def agent_path() -> Path:
 
 
 def agent(job: Job) -> bytes:
-    keys = {"Label": LABEL, "ProgramArguments": job.command, "StartInterval": job.every * 60, "RunAtLoad": True}
+    keys = {
+        "Label": LABEL,
+        "ProgramArguments": job.command,
+        "StartInterval": job.every * 60,
+        "RunAtLoad": True,
+        "StandardErrorPath": str(error_log()),
+    }
     return plistlib.dumps(keys)
 
 
@@ -70,8 +90,8 @@ def is_loaded() -> bool:
 
 def load() -> None:
     # A label that was once disabled stays so, and cannot be loaded.
-    must_run(["launchctl", "enable", f"{domain()}/{LABEL}"], REMEDY)
-    must_run(["launchctl", "bootstrap", domain(), str(agent_path())], REMEDY)
+    must_run(["launchctl", "enable", f"{domain()}/{LABEL}"], tr(REMEDY))
+    must_run(["launchctl", "bootstrap", domain(), str(agent_path())], tr(REMEDY))
 
 
 def unload() -> None:
@@ -82,5 +102,6 @@ def unload() -> None:
     deadline = time.monotonic() + UNLOAD_SECONDS
     while is_loaded():
         if time.monotonic() > deadline:
-            raise Failure(EXIT_WRITE, f"launchd did not unload {LABEL}: {result.said()}\n{REMEDY}")
+            message = tr("launchd did not unload {label}: {said}", label=LABEL, said=result.said())
+            raise Failure(EXIT_WRITE, f"{message}\n{tr(REMEDY)}")
         time.sleep(0.2)

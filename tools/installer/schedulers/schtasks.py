@@ -6,24 +6,23 @@ import html
 import os
 import re
 import subprocess
-import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Mapping
 from xml.dom import minidom
 from xml.etree import ElementTree
 
-from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder
+from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder, tr, translatable
 
-from .job import DESCRIPTION, NAME, Job
-from .scheduler import Definition, Found, Scheduler
-from .system import PROGRAM_ENCODING, delete_file, must_run, run, write_file
+from ..job import DESCRIPTION, NAME, Job
+from ..system import PROGRAM_ENCODING, delete_file, must_run, run, write_file
+from .base import Definition, Found, Scheduler
 
 NAMESPACE = "http://schemas.microsoft.com/windows/2004/02/mit/task"
-WHERE = f"the task {NAME}"
-REMEDY = (
-    f"If access is denied and you made {WHERE} as an administrator, run `schtasks /delete /tn {NAME}` as one, "
-    "then this again. If the task is another user's, schedule with --via hermes."
+WHERE = translatable("the task hermes-usage-sync")
+REMEDY = translatable(
+    "If access is denied and you made the task as an administrator, run `schtasks /delete /tn hermes-usage-sync` "
+    "as one, then this again. If the task is another user's, schedule with --via hermes."
 )
 # Task Scheduler expands %NAME%, and has no escape. It leaves every other % alone.
 VARIABLE = re.compile(r"%(\w)(?=[\w() .-]*%)")
@@ -41,32 +40,36 @@ class TaskScheduler(Scheduler):
     program = "schtasks"
 
     def python(self, job: Job) -> str:
-        return windowless_python()
+        return windowless_python(job)
 
     def definitions(self, job: Job) -> list[Definition]:
-        return [Definition(WHERE, task(job).decode("utf-16"))]
+        return [Definition(tr(WHERE), task(job).decode("utf-16"))]
 
     def install(self, job: Job) -> None:
-        if not os.path.lexists(windowless_python()):
-            message = f"There is no {windowless_python()}, so each run would open a window."
-            raise Failure(EXIT_WRITE, f"{message} Run this with a Python that has one, or use --via hermes.")
+        if not os.path.lexists(windowless_python(job)):
+            message = tr(
+                "There is no {path}, so each run would open a window. "
+                "Run this with a Python that has one, or use --via hermes.",
+                path=windowless_python(job),
+            )
+            raise Failure(EXIT_WRITE, message)
         path = Path(state_folder(), "task.xml")
         write_file(path, task(job))
         try:
             # Version 1.0's task has the same name, so /f replaces it too.
-            must_run(["schtasks", "/create", "/tn", NAME, "/xml", str(path), "/f"], REMEDY)
+            must_run(["schtasks", "/create", "/tn", NAME, "/xml", str(path), "/f"], tr(REMEDY))
         finally:
             delete_file(path)
 
     def find(self) -> list[Found]:
         definition = registered_task()
-        return [Found(WHERE, active="<Enabled>false<" not in definition)] if "<Task" in definition else []
+        return [Found(tr(WHERE), active="<Enabled>false<" not in definition)] if "<Task" in definition else []
 
     def remove(self) -> None:
-        must_run(["schtasks", "/delete", "/tn", NAME, "/f"], REMEDY)
+        must_run(["schtasks", "/delete", "/tn", NAME, "/f"], tr(REMEDY))
 
     def when_it_runs(self) -> str:
-        return "It runs while you are signed in, on battery too."
+        return tr("It runs while you are signed in, on battery too.")
 
 
 def registered_task() -> str:
@@ -83,22 +86,25 @@ def sync_arguments_of_task() -> str:
     return html.unescape(found[1]) if found else ""
 
 
-def windowless_python() -> str:
-    # A virtual environment's pythonw.exe is a launcher, and some start the console interpreter.
-    return str(Path(vars(sys)["_base_executable"]).with_name("pythonw.exe"))
+def windowless_python(job: Job) -> str:
+    return str(Path(job.python).with_name("pythonw.exe"))
 
 
-def command() -> str:
-    python = windowless_python()
+def command(job: Job) -> str:
+    python = windowless_python(job)
     if os.path.expandvars(python) != python and VARIABLE.search(python):
-        message = "Task Scheduler would take a part of Python's path for a variable."
-        raise Failure(EXIT_USAGE, f"{message} Use another Python, or --via hermes:\n  {python}")
+        message = tr(
+            "Task Scheduler would take a part of Python's path for a variable. "
+            "Use another Python, or --via hermes:\n  {path}",
+            path=python,
+        )
+        raise Failure(EXIT_USAGE, message)
     return subprocess.list2cmdline([python])
 
 
 def arguments(job: Job) -> str:
     # %"T"EMP% names no variable, and Python drops the quotes when it splits its command line.
-    return VARIABLE.sub(r'%"\1"', subprocess.list2cmdline([job.script, *job.arguments]))
+    return VARIABLE.sub(r'%"\1"', subprocess.list2cmdline(job.words))
 
 
 def add(parent: ElementTree.Element, path: str, children: Mapping[str, str]) -> ElementTree.Element:
@@ -112,7 +118,7 @@ def add(parent: ElementTree.Element, path: str, children: Mapping[str, str]) -> 
 def task(job: Job) -> bytes:
     """The definition, in UTF-16 as Task Scheduler exports it."""
     start = (datetime.now() + timedelta(minutes=1)).astimezone().isoformat(timespec="seconds")
-    action = {"Command": command(), "Arguments": arguments(job)}
+    action = {"Command": command(job), "Arguments": arguments(job)}
     root = ElementTree.Element("Task", version="1.3", xmlns=NAMESPACE)
     add(root, "RegistrationInfo", {"Description": DESCRIPTION})
     trigger = add(root, "Triggers/TimeTrigger", {"StartBoundary": start})

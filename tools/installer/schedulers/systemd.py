@@ -7,15 +7,14 @@ import os
 import shutil
 from pathlib import Path
 
-from hermes_usage_sync import Failure, user_folder
+from hermes_usage_sync import Failure, tr, user_folder
 
-from .job import DESCRIPTION, NAME, Job
-from .scheduler import Definition, Found, Scheduler
-from .system import delete_file, must_run, run, tentative_file
+from ..job import DESCRIPTION, NAME, Job
+from ..system import delete_file, must_run, run, tentative_file
+from .base import Definition, Found, Scheduler
 
 SERVICE, TIMER = f"{NAME}.service", f"{NAME}.timer"
 SYSTEMCTL = ("systemctl", "--user")
-REMEDY = "Run this in a login session where `systemctl --user status` works, or choose another scheduler with --via."
 
 
 class Systemd(Scheduler):
@@ -29,17 +28,17 @@ class Systemd(Scheduler):
         ]
 
     def install(self, job: Job) -> None:
-        must_run([*SYSTEMCTL, "show-environment"], REMEDY)
+        systemctl("show-environment")
         replacing = os.path.exists(unit_path(TIMER))
         service, timer = service_unit(job).encode(), timer_unit(job).encode()
         try:
             with tentative_file(unit_path(SERVICE), service), tentative_file(unit_path(TIMER), timer):
                 if os.environ.get("XDG_CONFIG_HOME"):
                     # systemd starts before the shell's profile sets this, and then looks elsewhere for units.
-                    must_run([*SYSTEMCTL, "link", "--force", str(unit_path(SERVICE)), str(unit_path(TIMER))], REMEDY)
-                must_run([*SYSTEMCTL, "daemon-reload"], REMEDY)
-                must_run([*SYSTEMCTL, "restart", TIMER], REMEDY)
-                must_run([*SYSTEMCTL, "enable", TIMER], REMEDY)
+                    systemctl("link", "--force", str(unit_path(SERVICE)), str(unit_path(TIMER)))
+                systemctl("daemon-reload")
+                systemctl("restart", TIMER)
+                systemctl("enable", TIMER)
         except Failure:
             run([*SYSTEMCTL, "daemon-reload"])
             run([*SYSTEMCTL, "restart" if replacing else "stop", TIMER])
@@ -54,15 +53,22 @@ class Systemd(Scheduler):
         # Without a running manager no timer is ticking, and deleting the files is all there is to do.
         running = manager_answers()
         if running:
-            must_run([*SYSTEMCTL, "disable", "--now", TIMER], REMEDY)
+            systemctl("disable", "--now", TIMER)
             run([*SYSTEMCTL, "disable", SERVICE])  # Removes its link, if it has one.
         for name in (f"timers.target.wants/{TIMER}", SERVICE, TIMER):
             delete_file(unit_path(name))
         if running:
-            must_run([*SYSTEMCTL, "daemon-reload"], REMEDY)
+            systemctl("daemon-reload")
 
     def when_it_runs(self) -> str:
-        return "It runs while you are logged in; after `loginctl enable-linger`, always."
+        return tr("It runs while you are logged in; after `loginctl enable-linger`, always.")
+
+
+def systemctl(*arguments: str) -> None:
+    remedy = tr(
+        "Run this in a login session where `systemctl --user status` works, or choose another scheduler with --via."
+    )
+    must_run([*SYSTEMCTL, *arguments], remedy)
 
 
 def manager_answers(*question: str) -> bool:
