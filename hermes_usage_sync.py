@@ -46,10 +46,11 @@ from functools import cached_property, lru_cache, partial
 from hashlib import blake2b
 from itertools import accumulate, chain, combinations, groupby, islice, takewhile
 from operator import add, attrgetter, itemgetter, lt, mul, sub
-from typing import TYPE_CHECKING, Any, BinaryIO, Callable, Iterable, Iterator, NamedTuple, NoReturn, Sequence, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Callable, Iterable, Iterator, NamedTuple, Sequence, TextIO, TypeVar
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser
+    from typing import NoReturn
 
 __version__ = "2.1.0"
 __all__ = [
@@ -398,6 +399,11 @@ def values_for(rows: int, columns: int) -> str:
     return "VALUES " + ", ".join([f"({', '.join('?' * columns)})"] * rows)
 
 
+def listed(numbers: Iterable[int]) -> str:
+    """Some ids as SQL, after IN."""
+    return f"({', '.join(map(str, numbers))})"
+
+
 def sums(prefix: str = "", names: Sequence[str] = Usage._fields) -> str:
     """SQL for the sums of some columns, as whole numbers that cannot overflow."""
     return ", ".join(f"IFNULL(CAST(TOTAL({prefix}{name}) AS INTEGER), 0)" for name in names)
@@ -526,7 +532,8 @@ def state_folder() -> str:
 def make_folder(path: str) -> None:
     """Windows would hide a folder that a Python from the Microsoft Store makes from every other Python."""
     parent, name = os.path.split(path)
-    if sys.platform == "win32" and "WindowsApps" in sys.base_prefix and os.path.isdir(parent) and not os.path.isdir(path):
+    is_store_python = sys.platform == "win32" and "WindowsApps" in sys.base_prefix
+    if is_store_python and os.path.isdir(parent) and not os.path.isdir(path):
         import subprocess
 
         subprocess.run(f'mkdir "{name}"', shell=True, cwd=parent, input=b"", capture_output=True, check=False)
@@ -1122,9 +1129,10 @@ class HermesFile(HermesDatabase):
 
     def select(self, cells: str, table: str, column: str, ids: Sequence[object], rest: str = "") -> list[Any]:
         """Text comes back as bytes, since it may not be UTF-8, so each id is looked up in both forms."""
-        listed = ", ".join(["?"] * len(ids) + ["CAST(? AS TEXT)"] * len(ids))
+        marks = ", ".join(["?"] * len(ids) + ["CAST(? AS TEXT)"] * len(ids))
         without_id = f"OR {column} IS NULL" if None in ids else ""
-        return self.query(f"SELECT {cells} FROM {table} WHERE ({column} IN ({listed}) {without_id}) {rest}", [*ids, *ids])
+        sql = f"SELECT {cells} FROM {table} WHERE ({column} IN ({marks}) {without_id}) {rest}"
+        return self.query(sql, [*ids, *ids])
 
     def head_rows(self, ids: Sequence[object]) -> dict[object, HeadRow]:
         if "sessions" not in self.columns_of:
@@ -1393,26 +1401,33 @@ class Timeline(NamedTuple):
     counter_times: list[float]
 
 
+def shifts_to(moments: list[float], at: float, tolerance: float) -> set[int]:
+    """The differences between our time zone and a real one that would put a record at one of these moments."""
+    ours = time.localtime(at).tm_gmtoff
+    first, last = (bisect_left(moments, at + ours - hours * HOUR) for hours in (14.1, -12.1))
+    gaps = [at - moment + tolerance for moment in moments[first:last]]
+    return {int(gap // QUARTER_HOUR) * QUARTER_HOUR for gap in gaps if gap % QUARTER_HOUR <= 2 * tolerance}
+
+
 def shift_of(burst: list[Record], timelines: dict[str, Timeline], usual: int) -> int | None:
     """By how many seconds the clock of these records is ahead of ours, or None if the database does not tell.
 
-    Time zones differ by whole quarter hours. Each moment in the database that a shift explains is a vote for it.
+    Time zones differ by whole quarter hours. The shift that puts most records at a reply wins, and a counter's first
+    or last call decides a tie. One reply alone could be chance.
     """
     calls = [record for record in burst if record.status is None][:20]
-    votes: dict[int, int] = defaultdict(int)
-    for record in calls:
-        replies, counter_times = timelines[record.session]
-        if near(replies, record.at - usual) and near(counter_times, record.at - usual, 1):
-            return usual
-        for moments, tolerance, weight in ((replies, REPLY_SLACK, 1), (counter_times, 1, 2)):
-            first, last = bisect_left(moments, record.at - WIDEST_ZONES), bisect_left(moments, record.at + WIDEST_ZONES)
-            gaps = [record.at - moment + tolerance for moment in moments[first:last]]
-            for quarters in {gap // QUARTER_HOUR for gap in gaps if gap % QUARTER_HOUR <= 2 * tolerance}:
-                votes[int(quarters) * QUARTER_HOUR] += weight
-    best = max(votes, key=lambda shift: (votes[shift], -abs(shift - usual)), default=None)
-    if best is None or (best != usual and votes[best] < 2 and any(timelines[call.session].counter_times for call in calls)):
-        return usual if usual in votes else None
-    return best
+    if calls and all(near(timelines[call.session].replies, call.at - usual) for call in calls):
+        return usual
+    by_replies: list[int] = []
+    by_counters: list[int] = []
+    for call in calls:
+        by_replies += shifts_to(timelines[call.session].replies, call.at, REPLY_SLACK)
+        by_counters += shifts_to(timelines[call.session].counter_times, call.at, 1)
+    has_counters = any(timelines[call.session].counter_times for call in calls)
+    likely = {*by_counters, *(s for s in by_replies if s == usual or by_replies.count(s) > 1 or not has_counters)}
+    return max(
+        likely, key=lambda s: (by_replies.count(s), s == usual, by_counters.count(s), -abs(s - usual)), default=None
+    )
 
 
 def in_true_time(
@@ -1549,23 +1564,24 @@ def iso_time(cell: object) -> float | None:
     return None
 
 
-def execution_in(job: object, claimed_at: float | None, name: object, finished_at: float | None, status: object) -> Execution:
+def execution_in(job: object, claimed: float | None, name: object, finished: float | None, status: object) -> Execution:
     known_status = text_of(status) if text_of(status) in STATUSES else "unknown"
-    return Execution(text_of(job), claimed_at or 0, text_of(name), finished_at, known_status)
+    return Execution(text_of(job), claimed or 0, text_of(name), finished, known_status)
 
 
 def read_executions(path: str) -> list[Execution]:
     """Their error text is never selected."""
     with HermesDatabase(path) as database:
         found = database.query("SELECT job_id, claimed_at, id, finished_at, status FROM executions")
-    return [execution_in(job, iso_time(claimed), name, iso_time(ended), status) for job, claimed, name, ended, status in found]
+    return [execution_in(job, iso_time(start), name, iso_time(end), status) for job, start, name, end, status in found]
 
 
 class CronFiles:
     """A profile's jobs and their executions. A damaged file is named in `problems`, and stops nothing."""
 
     def __init__(self, home: str) -> None:
-        self.jobs_path, self.executions_path = (os.path.join(home, "cron", name) for name in ("jobs.json", "executions.db"))
+        self.jobs_path = os.path.join(home, "cron", "jobs.json")
+        self.executions_path = os.path.join(home, "cron", "executions.db")
         self.problems: list[str] = []
 
     def stamp(self) -> int:
@@ -1716,7 +1732,8 @@ def list_in(fields: dict[str, Any], key: str, default: Sequence[Any] = ()) -> Se
 def number_in(fields: dict[str, Any], key: str, most: int, least: float = 0) -> float:
     if type(fields[key]) not in (int, float) or not least <= fields[key] <= most:
         raise ValueError(tr(
-            "{key} must be a number from {least} to {most}, without quotes", key=repr(key), least=least, most=f"{most:,}"
+            "{key} must be a number from {least} to {most}, without quotes",
+            key=repr(key), least=least, most=f"{most:,}",
         ))
     return float(fields[key])
 
@@ -1827,14 +1844,16 @@ def read_prices(path: str) -> PriceFile:
             rules.append(parse_rule(fields, currencies)._replace(number=number))
         if "fallback" in document:
             place = f"{path}, fallback"
-            fallback = parse_rates(object_in(document["fallback"], "'fallback'", RATE_KEYS[:3], RATE_KEYS[3:]), "fallback")
+            fields = object_in(document["fallback"], "'fallback'", RATE_KEYS[:3], RATE_KEYS[3:])
+            fallback = parse_rates(fields, "fallback")
     except (OSError, ValueError, RecursionError) as error:
         reason = str(error)
         if isinstance(error, UnicodeError):
             reason = tr("it is not saved as UTF-8")
         elif isinstance(error, json.JSONDecodeError):
             reason = tr("it is not valid JSON ({reason})", reason=error)
-        raise Failure(EXIT_USAGE, tr("{place}: {reason}. Correct the file, or move it away.", place=place, reason=reason)) from None
+        message = tr("{place}: {reason}. Correct the file, or move it away.", place=place, reason=reason)
+        raise Failure(EXIT_USAGE, message) from None
     return PriceFile(sorted(rules, key=lambda rule: -rule.since), fallback, currencies, show)
 
 
@@ -1888,7 +1907,7 @@ def built_in_rules(route: Route, sightings: Sequence[Sighting]) -> list[Rule]:
     latest = deepseek_rules()[0]
     known_rates = {rule.rates.per_million[0] for rule in deepseek_rules() if rule.rates}
     changes = [
-        Rule(since=seen.first_seen, date=clock(seen.first_seen)[:10], rates=seen.rates._replace(source="built-in"), peak=latest.peak)
+        latest._replace(since=seen.first_seen, rates=seen.rates._replace(source="built-in"))
         for seen in reversed(sightings)
         if seen.first_seen > latest.since and seen.rates.per_million[0] not in known_rates
     ]
@@ -1911,7 +1930,9 @@ CATALOGUE_HOSTS = {
     "api.x.ai": "xai", "api.mistral.ai": "mistral", "api.groq.com": "groq", "api.cerebras.ai": "cerebras",
     "api.together.xyz": "togetherai", "api.deepinfra.com": "deepinfra", "api.perplexity.ai": "perplexity",
 }
-MAKERS = ("openai", "anthropic", "google", "xai", "deepseek", "zai", "moonshotai", "minimax", "alibaba", "xiaomi", "mistral")
+MAKERS = (
+    "openai", "anthropic", "google", "xai", "deepseek", "zai", "moonshotai", "minimax", "alibaba", "xiaomi", "mistral",
+)
 BILLING_CREDITS = ("github-copilot", "ollama-cloud")  # listed at 0, which they no longer are
 
 
@@ -1930,7 +1951,7 @@ def catalogue_rates(cost: dict[str, Any]) -> Rates:
 
 
 class Catalogue:
-    """Hermes' copy of models.dev: the newest that any profile has and that can be read. It is parsed when first asked."""
+    """Hermes' copy of models.dev: the newest readable one of any profile. It is parsed when it is first asked."""
 
     def __init__(self, homes: Iterable[str]) -> None:
         self.paths = sorted(os.path.join(home, "models_dev_cache.json") for home in homes)
@@ -1944,8 +1965,11 @@ class Catalogue:
                 dated.append((min(os.path.getmtime(path), now), path))
         for date, path in sorted(dated, reverse=True):
             with suppress(OSError, *BAD_DATA):
-                listed = json.loads(read_file(path, LARGEST_CATALOGUE), object_hook=self.without_details).items()
-                providers = {name: it for name, it in listed if isinstance(it, dict) and isinstance(it.get("models"), dict)}
+                document = json.loads(read_file(path, LARGEST_CATALOGUE), object_hook=self.without_details)
+                providers = {
+                    name: fields for name, fields in document.items()
+                    if isinstance(fields, dict) and isinstance(fields.get("models"), dict)
+                }
                 if providers:
                     self.date = date
                     return providers
@@ -2009,7 +2033,8 @@ def with_sighting(history: list[Sighting], new: Sighting) -> list[Sighting]:
 def sighting_in(cells: Sequence[Any]) -> Sighting:
     """From its JSON form, in the ledger or in an export."""
     first_seen, last_seen, (source, per_million, tiers) = cells
-    rates = Rates("catalogue", tuple(map(int, per_million)), tuple((int(over), tuple(map(int, its))) for over, its in tiers))
+    sized = tuple((int(over), tuple(map(int, four))) for over, four in tiers)
+    rates = Rates("catalogue", tuple(map(int, per_million)), sized)
     for four in (rates.per_million, *(its for _, its in rates.tiers)):
         if len(four) != len(RATE_KEYS) or min(four) < 0 or max(four) > DEAREST_RATE * DOLLAR:
             raise ValueError("impossible rates")
@@ -2112,8 +2137,8 @@ class Pricer:
 
     def find_tariff(self, route: Route) -> Tariff:
         sightings, table = self.sightings_of(route), self.table()
-        listed = table.get(match_model(route.model, list(table)) or "") if table else None
-        last_resort = Rates("table", listed) if listed else self.prices.fallback
+        in_table = table.get(match_model(route.model, list(table)) or "") if table else None
+        last_resort = Rates("table", in_table) if in_table else self.prices.fallback
         rules = [rule for rule in self.prices.rules if rule.selects(route)]
         return Tariff(rules, built_in_rules(route, sightings), sightings, last_resort)
 
@@ -2121,7 +2146,8 @@ class Pricer:
         """Changes when the route's calls might be priced differently, but not when a price is only seen again."""
         tariff = self.tariff(route)
         sightings = [(seen.first_seen, seen.rates) for seen in tariff.sightings]
-        return digest(self.cost_source, tariff._replace(rules=[rule[:-1] for rule in tariff.rules], sightings=sightings))  # type: ignore[misc, arg-type]
+        rules = [rule._replace(number=0) for rule in tariff.rules]
+        return digest(self.cost_source, rules, tariff.built_in, sightings, tariff.last_resort)
 
     @staticmethod
     def route_for(model: str) -> Route:
@@ -2206,7 +2232,8 @@ class Pricer:
 
     def idle_rules(self, routes: Iterable[Route]) -> list[tuple[Rule, bool]]:
         """The user's rules that can never price these routes, each with whether it matches any of them."""
-        matching, in_force = set(), set()
+        matching: set[Rule] = set()
+        in_force: set[Rule | None] = set()
         for route in routes:
             rules = self.tariff(route).rules
             matching.update(rules)
@@ -2306,14 +2333,12 @@ class Exporter:
         yield "profile", (profile.name, place)
         if position.cron_stamp != before.cron_stamp:
             yield "jobs", cron.jobs()
-            yield "executions", [run for run in cron.executions() if (run.finished_at or LATEST) > before.read_at - HOUR]
+            since = before.read_at - HOUR
+            yield "executions", [each for each in cron.executions() if (each.finished_at or LATEST) > since]
         if file:
             logs, marks = Logs(file, before.bookmark), file.marks()
             whole = key not in self.before or marks.went_back_from(before.marks)
-            if whole:
-                ids = file.all_ids()
-            else:
-                ids = list(file.ids_past(before.marks) | file.ids_seen_since(before.read_at))
+            ids = file.all_ids() if whole else list(file.ids_past(before.marks) | file.ids_seen_since(before.read_at))
             yield from self.usage_parts(file, logs, ids)
             is_settled = not whole and file.marks() == marks
             yield "end", (whole, marks.checksum if is_settled else None)
@@ -2328,8 +2353,10 @@ class Exporter:
             cells, size = [], 0
             for session in sessions:
                 replies = file.replies(session.id)[-REPLIES_PER_LINE:]
-                counters = [counter and self.counter_cells(file, counter, routes) for counter in (session.own, *session.counters)]
-                cells.append((*session._replace(own=counters[0], counters=counters[1:]), replies))  # type: ignore[arg-type]
+                own = session.own and self.counter_cells(file, session.own, routes)
+                counters = [self.counter_cells(file, counter, routes) for counter in session.counters]
+                about = session.id, session.started_at, session.source, session.parent, session.cron_request
+                cells.append((*about, own, counters, session.problem, session.checksum, replies))
                 size += len(replies)
                 if size > REPLIES_PER_LINE or session is sessions[-1]:
                     yield from self.price_parts(routes)
@@ -2356,7 +2383,8 @@ def imported_route(cells: Sequence[Any], remote: bool = False) -> Route:
     model, provider, origin = text_of(sent.model) or "unknown", name_of(sent.provider), origin_of(text_of(sent.origin))
     route = Route(model, provider, origin, name_of(sent.task), sent.subscription is True, remote=remote)
     if len(cells) == len(Route._fields):
-        return route._replace(basis=name_of(sent.basis), long_cache=sent.long_cache is True, endpoint=int(sent.endpoint) % 2**63)
+        endpoint = int(sent.endpoint) % 2**63
+        return route._replace(basis=name_of(sent.basis), long_cache=sent.long_cache is True, endpoint=endpoint)
     return route._replace(basis="legacy", subscription=route.subscription or charges_nothing(model, provider, origin))
 
 
@@ -2364,7 +2392,8 @@ def imported_record(cells: Sequence[Any]) -> Record:
     sent = Record(*cells)
     numbers = [None if number is None else int(number) % 10**9 for number in sent[5:12]]
     record = Record._make((
-        int(sent.key) % 2**63, text_of(sent.session), float(sent.at), text_of(sent.model), name_of(sent.provider), *numbers,
+        int(sent.key) % 2**63, text_of(sent.session), float(sent.at), text_of(sent.model), name_of(sent.provider),
+        *numbers,
         name_of(sent.error), origin_of(sent.origin), bool(sent.by_plugin), bool(sent.doubtful), bool(sent.replied),
         time_of(sent.log_began) or 0,
     ))
@@ -2438,13 +2467,19 @@ def format_1_parts(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for profile in document["profiles"]:
         yield "profile", (profile["name"], profile["path"])
         for sessions in batches(profile["sessions"], SESSIONS_PER_READ):
-            yield "sessions", (profile["routes"], [(*itemgetter(*keys)(session), 0, session["times"]) for session in sessions])
+            cells = [(*itemgetter(*keys)(session), 0, session["times"]) for session in sessions]
+            yield "sessions", (profile["routes"], cells)
         yield "end", (True, None)
     yield from (("failure", message) for message in document["failures"])
 
 
 def looks_like_export(start: bytes) -> bool:
     return f'"{EXPORT_FORMAT}"'.encode() in start[:200].replace(b"\0", b"")  # PowerShell's > writes UTF-16
+
+
+def cannot_import(name: str, error: OSError) -> Failure:
+    message = tr("Cannot import {name}: {reason}. Check the path given to --import.", name=name, reason=error.strerror)
+    return Failure(EXIT_NO_HERMES if isinstance(error, FileNotFoundError) else EXIT_BAD_HERMES, message)
 
 
 class Export:
@@ -2469,8 +2504,7 @@ class Export:
                 for kind, content in parts:
                     yield kind, decoded(kind, content, header)
         except OSError as error:
-            failure = self.refusal(str(error.strerror), tr("Check the path given to --import."))
-            raise Failure(EXIT_NO_HERMES if isinstance(error, FileNotFoundError) else failure.code, str(failure)) from None
+            raise cannot_import(self.name, error) from None
         except BAD_DATA:
             raise self.refusal(tr("it is cut off or damaged")) from None
 
@@ -2508,17 +2542,17 @@ class Export:
 
     def lines(self, file: BinaryIO, encoding: str) -> Iterator[str]:
         with open(file.fileno(), encoding=encoding, errors="replace", closefd=False) as text:
-            text.buffer.seek(self.start)
+            text.seek(self.start)
             while line := text.readline(LONGEST_EXPORT_LINE):
                 yield line.rstrip("\n")
 
 
 def export_at(path: str) -> Export:
-    return Export(path, lambda: open(path, "rb"))  # noqa: SIM115
+    return Export(path, lambda: open(path, "rb"))
 
 
 def export_in(file: BinaryIO, name: str, command: str = "", start: int = 0) -> Export:
-    return Export(name, lambda: open(file.fileno(), "rb", closefd=False), command, start)  # noqa: SIM115
+    return Export(name, lambda: open(file.fileno(), "rb", closefd=False), command, start)
 
 
 def exports_named(name: str, opened: ExitStack) -> list[Export]:
@@ -2578,7 +2612,8 @@ def run_remote(command: str, cursor: str, seconds: int, opened: ExitStack) -> Ex
     except (OSError, ValueError) as error:
         reason = tr("it could not be started ({reason})", reason=error)
     raise Failure(EXIT_NO_HERMES, tr(
-        "The remote `{command}` failed: {reason}. Check that it starts Python 3.8+ there without asking for a password.",
+        "The remote `{command}` failed: {reason}. Check that it starts Python 3.8+ there without asking for a "
+        "password.",
         command=command, reason=reason,
     ))
 
@@ -2602,7 +2637,7 @@ def fetch_exports(options: Options, cursors: dict[str, str], opened: ExitStack) 
         except Failure as failure:
             failures.append(failure)
         except OSError as error:
-            failures.append(export_at(str(error.filename)).refusal(str(error.strerror), tr("Check the path given to --import.")))
+            failures.append(cannot_import(error.filename, error))
     return exports, failures
 
 
@@ -2783,7 +2818,8 @@ def sort_out(session: Session, true_start: float | None) -> Reading:
     else:
         rest = NOTHING
     last_seen = max([counter.last_seen for counter in main_loop if counter.last_seen], default=None)
-    total = Counter(TOTAL_KEY, session.own.route if session.own else Route("unknown", "", "", "", False), usage, None, last_seen)
+    route = session.own.route if session.own else Route("unknown", "", "", "", False)
+    total = Counter(TOTAL_KEY, route, usage, None, last_seen)
     return Reading(main_loop, auxiliary, total, rest, seeds, bool(session.problem), recovered)
 
 
@@ -2869,7 +2905,8 @@ def next_snapshots(counters: list[Counter], held: list[Snapshot], file: int, may
         current = Snapshot(counter.key, counter.first_seen, counter.last_seen, file, 1, counter.usage)
         previous = next((snapshot for snapshot in held if is_snapshot_of(snapshot, counter)), None) if held else None
         if previous and not may_fall:
-            current = current._replace(usage=counter.usage.higher(previous.usage), last_seen=latest([current, previous]))
+            last_seen = latest([current, previous])
+            current = current._replace(usage=counter.usage.higher(previous.usage), last_seen=last_seen)
         if previous and not any(map(lt, current.usage, previous.usage)):
             held = [snapshot for snapshot in held if snapshot is not previous]
         snapshots.append(current)
@@ -2919,7 +2956,7 @@ def within_total(growths: list[Growth], total: Growth, reading: Reading, sure: s
 def pooled(growths: list[Growth]) -> list[Growth]:
     """Seeds and the session's own counters divide the same calls among them column by column. Joins them again."""
     loose = sorted((growth for growth in growths if growth.loose), key=lambda growth: -growth.usage.calls)
-    parts = [growth for growth in loose if growth.counter.route[:5] == loose[0].counter.route[:5] or not growth.usage.calls]
+    parts = [g for g in loose if g.counter.route[:5] == loose[0].counter.route[:5] or not g.usage.calls]
     if len(parts) < 2:
         return growths
     counter = parts[0].counter._replace(usage=total_of([part.counter.usage for part in parts]))
@@ -2991,7 +3028,8 @@ def sums_of(records: Sequence[Record]) -> tuple[int, ...]:
 
 def spare(usage: Usage, records: Sequence[Record]) -> tuple[int, ...]:
     """The calls and tokens that are left of some usage when these records are taken from it."""
-    return tuple(map(sub, (usage.calls, usage.prompt_tokens, usage.output_tokens, usage.cache_read_tokens), sums_of(records)))
+    whole = usage.calls, usage.prompt_tokens, usage.output_tokens, usage.cache_read_tokens
+    return tuple(map(sub, whole, sums_of(records)))
 
 
 def choose_records(usage: Usage, records: list[Record]) -> list[Record]:
@@ -2999,7 +3037,8 @@ def choose_records(usage: Usage, records: list[Record]) -> list[Record]:
     if not 0 < usage.calls <= len(records):
         return []
     surplus = tuple(-amount for amount in spare(usage, records))
-    for dropped in islice(combinations(reversed(records), len(records) - usage.calls), MOST_TRIALS // max(1, surplus[0])):
+    too_many = len(records) - usage.calls
+    for dropped in islice(combinations(reversed(records), too_many), MOST_TRIALS // max(1, too_many)):
         if sums_of(dropped) == surplus:
             keys = {record.key for record in dropped}
             return [record for record in records if record.key not in keys]
@@ -3016,7 +3055,8 @@ def candidates_for(growth: Growth, records: list[Record]) -> list[Record]:
     """The records that may be a growth's, the likeliest first."""
     route, first_seen, last_seen = growth.counter.route, growth.counter.first_seen, growth.counter.last_seen
     if growth.loose:
-        return sorted((r for r in records if r.at > (growth.after or 0)), key=lambda record: (not record.replied, -record.at))
+        found = [record for record in records if record.at > (growth.after or 0)]
+        return sorted(found, key=lambda record: (not record.replied, -record.at))
     start = growth.after or (0 if route.task == REVIEW else (first_seen or 0) - 1 - SLACK)
     found = [r for r in records if r.model == route.model and start < r.at <= (last_seen or LATEST) + SLACK]
     if route.task == REVIEW:
@@ -3055,11 +3095,14 @@ def decided_by_records(growths: list[Growth], reading: Reading, records: list[Re
     counters = [counter for counter in reading.main_loop if not reading.is_loose(counter)]
     for model, same_model in grouped(counters, attrgetter("route.model")).items():
         counter = max(same_model, key=attrgetter("last_seen"))
-        proof = [record for record in records if record.replied and record.model == model and record.at <= (counter.last_seen or 0)]
-        turns = [growth for growth in growths if growth.loose or (growth.counter.route.model == model and growth.counter.route.task in TURNS)]
-        if len(proof) > sum(growth.usage.calls for growth in turns) and not any(g.loose or g.counter.route.task for g in turns):
-            usage = cost_like(counter.usage, counter.route, total_of([record.usage for record in proof]), proof[-1].at, weigh)
-            growths = [Growth(counter, usage, proof[0].at - 0.001), *(growth for growth in growths if growth not in turns)]
+        proof = [r for r in records if r.replied and r.model == model and r.at <= (counter.last_seen or 0)]
+        turns = [g for g in growths if g.loose or (g.counter.route.model == model and g.counter.route.task in TURNS)]
+        is_plain = not any(growth.loose or growth.counter.route.task for growth in turns)
+        if is_plain and len(proof) > sum(growth.usage.calls for growth in turns):
+            tokens = total_of([record.usage for record in proof])
+            usage = cost_like(counter.usage, counter.route, tokens, proof[-1].at, weigh)
+            others = [growth for growth in growths if growth not in turns]
+            growths = [Growth(counter, usage, after=proof[0].at - 0.001), *others]
     return growths
 
 
@@ -3135,7 +3178,7 @@ def place_calls(growths: list[Growth], windows: list[Window], replies: list[floa
 def by_quarter_hour(usage: Usage, calls: list[float]) -> list[Piece]:
     if calls[0] // QUARTER_HOUR == calls[-1] // QUARTER_HOUR:
         return [Piece(calls[0], calls[-1], usage)]
-    quarters = [list(same) for _, same in groupby(calls, lambda moment: moment // QUARTER_HOUR)]
+    quarters = [list(same) for _, same in groupby(calls, lambda moment: int(moment // QUARTER_HOUR))]
     columns = [apportion(amount, [len(quarter) for quarter in quarters]) for amount in usage]
     return [Piece(quarter[0], quarter[-1], Usage._make(amounts)) for quarter, amounts in zip(quarters, zip(*columns))]
 
@@ -3197,7 +3240,8 @@ USAGE_TYPED = ", ".join(f"{name} INTEGER" for name in Usage._fields)
 # A later format only adds tables, and columns at the end, so that one piece of code creates and migrates.
 LEDGER_TABLES = {
     "settings": "name TEXT PRIMARY KEY, value",
-    "files": "id INTEGER PRIMARY KEY, host TEXT, path TEXT, profile TEXT, gone INTEGER, caught_up INTEGER, read_at REAL,"
+    "files": "id INTEGER PRIMARY KEY, host TEXT, path TEXT, profile TEXT, gone INTEGER, caught_up INTEGER,"
+    " read_at REAL,"
     " read_whole_at REAL, counters INTEGER, checksum INTEGER, last_session INTEGER, last_message INTEGER,"
     " last_counter INTEGER, home TEXT DEFAULT '', bookmark TEXT DEFAULT '[]', cron_stamp INTEGER DEFAULT 0,"
     " made_at REAL DEFAULT 0, data_at REAL DEFAULT 0, remote INTEGER DEFAULT 0, legacy INTEGER DEFAULT 1",
@@ -3208,7 +3252,8 @@ LEDGER_TABLES = {
     " cron_request TEXT",
     "holdings": "session INTEGER, file INTEGER, fingerprint INTEGER, checksum INTEGER, counters INTEGER, problem TEXT,"
     f" {USAGE_TYPED}, PRIMARY KEY (session, file)",
-    "counter_snapshots": f"session INTEGER, key INTEGER, first_seen REAL, last_seen REAL, file INTEGER, live INTEGER, {USAGE_TYPED}",
+    "counter_snapshots": "session INTEGER, key INTEGER, first_seen REAL, last_seen REAL, file INTEGER, live INTEGER,"
+    f" {USAGE_TYPED}",
     "imported_replies": "session INTEGER, at REAL, file INTEGER, PRIMARY KEY (session, at)",
     "records": "key INTEGER PRIMARY KEY, session TEXT, at REAL, model TEXT, provider TEXT, prompt_tokens INTEGER,"
     " output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER, latency_ms INTEGER,"
@@ -3434,7 +3479,8 @@ class Ledger(Database):
         if self.save and version:
             replace_file(f"{self.path}.format-{version}.bak", self.copy_to, 0o600)
         for table, definition in LEDGER_TABLES.items():
-            self.query(f"CREATE TABLE IF NOT EXISTS {table} ({definition}) {'WITHOUT ROWID' * (table in KEY_ONLY_TABLES)}")
+            storage = "WITHOUT ROWID" if table in KEY_ONLY_TABLES else ""
+            self.query(f"CREATE TABLE IF NOT EXISTS {table} ({definition}) {storage}")
             present = self.columns(table)
             for column in definition.partition(", PRIMARY KEY")[0].split(", "):
                 if column.split()[0] not in present:
@@ -3518,9 +3564,11 @@ def carry_over_format_1(ledger: Ledger) -> None:
     """The views kept cron history in tables of their own. The rest of those tables is derived, and is made again."""
     tables = ledger.tables()
     if "cost_homes" in tables:  # profiles with no database, under negative numbers
-        ledger.insert("files", [File(number, "", "", name, gone=True) for number, name in ledger.query("SELECT * FROM cost_homes")])
+        homes = ledger.query("SELECT * FROM cost_homes")
+        ledger.insert("files", [File(number, "", "", name, gone=True) for number, name in homes])
     if "cost_jobs" in tables:
-        ledger.query(f"INSERT INTO jobs SELECT 0, job, name, 0 FROM cost_jobs WHERE LENGTH(name) NOT IN {CUT_PROMPT_LENGTHS}")
+        named = f"cost_jobs WHERE LENGTH(name) NOT IN {CUT_PROMPT_LENGTHS}"
+        ledger.query(f"INSERT INTO jobs SELECT 0, job, name, 0 FROM {named}")
         columns = ", ".join((*Execution._fields, "file"))
         ledger.query(f"INSERT INTO executions ({columns}) SELECT {columns} FROM cost_executions ORDER BY claimed_at")
     ledger.query("PRAGMA secure_delete = ON")  # a job's name may have been the start of its prompt
@@ -3549,13 +3597,14 @@ class PriceHistory:
             self.ledger.remember(catalogue_stamp=self.stamp)
 
     def sightings(self, route: Route, imported: Sighting | None = None) -> list[Sighting]:
-        found = self.ledger.query("SELECT catalogue_stamp, sightings FROM listings WHERE listing = ?", [listing_of(route)])
+        listing = listing_of(route)
+        found = self.ledger.query("SELECT catalogue_stamp, sightings FROM listings WHERE listing = ?", [listing])
         stamp, text = found[0] if found else (0, "[]")
         history = known = list(map(sighting_in, json.loads(text)))
         for sighting in filter(None, [imported, self.catalogue.sighting(route) if stamp != self.stamp else None]):
             history = with_sighting(history, sighting)
         if (stamp, known) != (self.stamp, history):
-            self.ledger.insert("listings", [(listing_of(route), self.stamp, json.dumps(history))])
+            self.ledger.insert("listings", [(listing, self.stamp, json.dumps(history))])
         return history
 
 
@@ -3597,8 +3646,9 @@ class Writer:
             self.unsaved["routes"].append((self.route_ids[route], *route))
         return self.route_ids[route]
 
-    def add_session(self, name: str, started_at: float | None, source: str, parent: str = "", cron_request: str = "") -> Known:
-        known = Known(self.next_id("sessions"), name, started_at, None, source, parent, cron_request, {})
+    def add_session(self, session: Session) -> Known:
+        about = session.source, session.parent, session.cron_request
+        known = Known(self.next_id("sessions"), session.id, session.started_at, None, *about, {})
         self.unsaved["sessions"].append(known[:-1])
         return known
 
@@ -3646,7 +3696,8 @@ class Recorder:
         """Takes records of one log. Where the other log's is known, that gets what only this one tells."""
         times = [record.at for record in records]
         found = self.ledger.query(
-            f"SELECT {RECORD_COLUMNS} FROM records WHERE session = ? AND at BETWEEN ? AND ? AND by_plugin != ? ORDER BY at",
+            f"SELECT {RECORD_COLUMNS} FROM records WHERE session = ? AND at BETWEEN ? AND ? AND by_plugin != ?"
+            " ORDER BY at",
             (session, min(times) - WIDEST_ZONES, max(times) + WIDEST_ZONES, records[0].by_plugin),
         )
         if not found:
@@ -3655,7 +3706,8 @@ class Recorder:
         other_times, by_sums = [other.at for other in others], grouped(others, attrgetter("sums"))
         for record in records:
             close = others[bisect_left(other_times, record.at - SLACK) : bisect_right(other_times, record.at + SLACK)]
-            twin = next((other for other in chain(close, by_sums.get(record.sums, ())) if are_twins(record, other)), None)
+            alike = chain(close, by_sums.get(record.sums, ()))
+            twin = next((other for other in alike if are_twins(record, other)), None)
             if not twin:
                 single.append(record)
             elif record.by_plugin and twin.sums == record.sums:
@@ -3676,7 +3728,8 @@ class Recorder:
 
     def mark(self, records: Iterable[Record], state: str) -> None:
         for batch in batches(records, 500):
-            self.ledger.query(f"UPDATE records SET state = ? WHERE key IN ({', '.join(str(r.key) for r in batch)})", [state])
+            keys = listed(record.key for record in batch)
+            self.ledger.query(f"UPDATE records SET state = ? WHERE key IN {keys}", [state])
 
     def unrecorded_until(self, session: int) -> float:
         """The time of the session's last booked call that has no record."""
@@ -3724,12 +3777,13 @@ class Recorder:
         )
         if found:
             return int(found[0][0])
-        known = self.writer.add_session(record.session, None, "cron" if record.session.startswith("cron_") else "")
+        source = "cron" if record.session.startswith("cron_") else ""
+        known = self.writer.add_session(Session(record.session, None, source, "", "", None, []))
         self.writer.flush()
         return known.id
 
     def routes_like(self, record: Record, column: str, number: int) -> list[tuple[Route, Usage]]:
-        """A session's or a file's main-loop routes to the record's model, the latest first, each with its last entry."""
+        """A session's or a file's main-loop routes to the record's model, the latest first, with their last usage."""
         key = record.model, record.provider, record.origin, column, number
         if key not in self.lenders:
             routes = {
@@ -3739,7 +3793,7 @@ class Recorder:
             }
             found = self.ledger.query(
                 f"SELECT route, MAX(last_at), {', '.join(Usage._fields)} FROM entries WHERE {column} = ? AND calls > 0"
-                f" AND route IN ({', '.join(map(str, routes))}) GROUP BY route ORDER BY 2 DESC",
+                f" AND route IN {listed(routes)} GROUP BY route ORDER BY 2 DESC",
                 [number],
             ) if routes else []
             self.lenders[key] = [(routes[route], Usage._make(amounts)) for route, _, *amounts in found]
@@ -3749,7 +3803,8 @@ class Recorder:
         """It takes the route and the price of its session's like calls, or else of its profile's."""
         session = self.session_of(file, record)
         lenders = self.routes_like(record, "session", session) or self.routes_like(record, "file", file.id)
-        unknown = Route(record.model, record.provider, record.origin, "", charges_nothing(record.model, record.provider, ""))
+        is_free = charges_nothing(record.model, record.provider, record.origin)
+        unknown = Route(record.model, record.provider, record.origin, "", is_free)
         route, sample = lenders[0] if lenders else (unknown._replace(remote=file.remote), NOTHING)
         route = route._replace(
             other_origins=" ".join(sorted({other.origin for other, _ in lenders} - {route.origin})),
@@ -3757,7 +3812,8 @@ class Recorder:
         )
         usage = NOTHING
         if record.status is None:
-            route, usage = route._replace(task=UNCOUNTED), cost_like(sample, route, record.usage, record.at, self.writer.weigh)
+            usage = cost_like(sample, route, record.usage, record.at, self.writer.weigh)
+            route = route._replace(task=UNCOUNTED)
         at = min(record.at, time.time())
         entry = Entry(
             self.writer.next_id("entries"), file.id, session, self.writer.route_id(route), record.key, "log", 0, at, at,
@@ -3769,7 +3825,8 @@ class Recorder:
 def keep_jobs(ledger: Ledger, file: File, jobs: list[Job]) -> None:
     """A name that was once seen to start the prompt stays refused when the prompt is edited."""
     refused = set(ledger.query("SELECT job, refused FROM jobs WHERE refused"))
-    known = {job.id: job for job in map(Job._make, ledger.query("SELECT job, name, refused FROM jobs WHERE file = ?", [file.id]))}
+    found = ledger.query("SELECT job, name, refused FROM jobs WHERE file = ?", [file.id])
+    known = {job.id: job for job in map(Job._make, found)}
     for job in jobs:
         if (job.id, digest(job.name)) in refused:
             job = Job(job.id, "", digest(job.name))
@@ -3886,7 +3943,7 @@ class Bookkeeper:
             if other is not before and file.id in other.holders and not stale:  # deleted, and the id used again
                 self.forget(other.id, file)
         if not before:
-            return self.writer.add_session(session.id, session.started_at, session.source, session.parent, session.cron_request)
+            return self.writer.add_session(session)
         known = before.updated(session)
         if known != before:
             self.writer.unsaved["sessions"].append(known[:-1])
@@ -3925,7 +3982,8 @@ class Bookkeeper:
 
     def book_copy(self, change: Change, before: list[Snapshot], booked: list[int]) -> None:
         earlier = [snapshot._replace(live=0) for snapshot in before if snapshot.file != change.file.id]
-        self.book_change(change, self.ledger.snapshots(change.known.id) + earlier, self.is_copied(change, before, booked))
+        snapshots = self.ledger.snapshots(change.known.id) + earlier
+        self.book_change(change, snapshots, self.is_copied(change, before, booked))
         held = fingerprint_of(change.session), change.known.id, change.file.id
         self.ledger.query("UPDATE holdings SET fingerprint = ? WHERE session = ? AND file = ?", held)
 
@@ -3971,7 +4029,9 @@ class Bookkeeper:
         if growths or not change.stale:
             self.save_snapshots(change, reading, snapshots)
 
-    def save_entries(self, change: Change, growth: Growth, route: Route, pieces: list[Piece], booked_alone: set[int]) -> None:
+    def save_entries(
+        self, change: Change, growth: Growth, route: Route, pieces: list[Piece], booked_alone: set[int]
+    ) -> None:
         counter, state = identity_and_state(growth, change.reading, change.known)
         state = state.beyond(growth.usage)
         found_by = self.found_by or ("sync" if change.file.caught_up else "first read")
@@ -3999,7 +4059,8 @@ class Bookkeeper:
         if file.host:  # an export cannot be asked later, as a local file can, whether it has a copy's calls
             replies = change.replies(latest(held) or 0)
             is_shared = any(holder != file.id for holder in change.known.holders)
-            self.writer.unsaved["imported_replies"] += [(number, at, file.id) for at in replies[0 if is_shared else -1 :]]
+            telling = replies if is_shared else replies[-1:]
+            self.writer.unsaved["imported_replies"] += [(number, moment, file.id) for moment in telling]
         elif not file.caught_up:  # a renamed profile takes its history along
             for old in {self.writer.files[snapshot.file] for snapshot in snapshots}:
                 if old.gone and not old.host:
@@ -4009,13 +4070,14 @@ class Bookkeeper:
         """Release 2.0.0 kept too little of a route to price it. Hermes still has the rest for this session."""
         counters = [*session.counters, *filter(None, [session.own])]
         renewed = grouped((source.as_called(counter.route) for counter in counters), itemgetter(slice(4)))
-        sql = "SELECT DISTINCT routes.* FROM entries JOIN routes ON routes.id = route WHERE session = ? AND basis = 'legacy'"
+        sql = "SELECT * FROM routes WHERE basis = 'legacy' AND id IN (SELECT route FROM entries WHERE session = ?)"
         for number, *cells in self.ledger.query(sql, [known.id]):
             old = Route(*cells)
             routes = renewed.get(old[:4], [])
             if len({route.subscription for route in routes}) == 1:
                 new = self.writer.route_id(routes[0]._replace(codex=old.codex, remote=old.remote))
-                self.ledger.query("UPDATE entries SET route = ? WHERE session = ? AND route = ?", (new, known.id, number))
+                update = "UPDATE entries SET route = ? WHERE session = ? AND route = ?"
+                self.ledger.query(update, (new, known.id, number))
 
 
 class Collector:
@@ -4094,7 +4156,8 @@ class Collector:
         """Reads only the sessions that have moved, as long as they explain the file's checksum."""
         marks, started, profile = source.marks(), time.time(), source.profile
         file = self.writer.file_at("", source.place, profile.name)
-        file = self.writer.update(file, profile=profile.name, gone=False, home=file.home if profile.why == NAMED else text_of(profile.home))
+        home = file.home if profile.why == NAMED else text_of(profile.home)
+        file = self.writer.update(file, profile=profile.name, gone=False, home=home)
         self.keeper.sources[file.id] = source
         logs = Logs(source, Bookmark(*json.loads(file.bookmark)))
         is_due = daily and clock(file.read_whole_at)[:10] != clock(started)[:10]
@@ -4124,7 +4187,8 @@ class Collector:
             self.keeper.recorder.keep(file, records)
 
     def book_ids(self, logs: Logs, file: File, ids: list[object]) -> set[int]:
-        source, present = logs.database, set()
+        source = logs.database
+        present: set[int] = set()
         with Progress(tr("Reading the sessions of {profile}", profile=file.profile), len(ids)) as progress:
             for batch in batches(ids, SESSIONS_PER_READ):
                 sessions = source.read(batch)
@@ -4140,7 +4204,7 @@ class Collector:
 
 
 class Import:
-    """Books one export. One that is its source's latest word counts like a local file; any other only beyond the peak."""
+    """Books one export. Its source's latest word counts like a local file, and any other only beyond the peak."""
 
     def __init__(self, collector: Collector, export: Export) -> None:
         self.collector, self.export = collector, export
@@ -4152,7 +4216,8 @@ class Import:
 
     def book(self) -> bool:
         """Returns whether the ledger now agrees with the source."""
-        file, stale, present = None, False, set()
+        file, stale = None, False
+        present: set[int] = set()
         for kind, content in self.parts:
             if kind == "profile":
                 (file, stale), present = self.start_profile(*content), set()
@@ -4208,7 +4273,8 @@ class Import:
             if whole:
                 self.collector.finish_whole(file._replace(legacy=file.legacy and not stale), present, time.time())
             held, counters = self.keeper.held_by(file)
-            self.is_complete = self.is_complete and (whole or (file.caught_up and not file.legacy and checksum in (None, held)))
+            if not whole and (file.legacy or not file.caught_up or checksum not in (None, held)):
+                self.is_complete = False
             self.writer.update(
                 file, gone=False, counters=counters, checksum=self.header.crc, made_at=self.header.made_at,
                 data_at=self.header.made_at or self.export.saved_at, legacy=stale,
@@ -4228,7 +4294,8 @@ class Import:
 
     def take_over(self) -> None:
         """A new host name that brings all the sessions of an earlier one is that machine: a container, for example."""
-        hosts = grouped((file for file in self.writer.files.values() if file.host and not file.gone), attrgetter("host"))
+        imported = [file for file in self.writer.files.values() if file.host and not file.gone]
+        hosts = grouped(imported, attrgetter("host"))
         new_files = hosts.pop(self.header.host, [])
         for old_files in hosts.values():
             new_ids, old_ids = (", ".join(str(file.id) for file in files) for files in (new_files, old_files))
@@ -4330,7 +4397,8 @@ class Proxy(NamedTuple):
             return False
         if host in ("localhost", "::1", "0.0.0.0", "::") or re.fullmatch(r"127[.\d]+", host):
             return not remote
-        return host in (self.address, "host.docker.internal") or (self.address in ("0.0.0.0", "::") and is_private(host))
+        listens_everywhere = self.address in ("0.0.0.0", "::")
+        return host in (self.address, "host.docker.internal") or (listens_everywhere and is_private(host))
 
 
 def counted_elsewhere(route: Route, proxy: Proxy) -> str:
@@ -4377,7 +4445,9 @@ class Dashboard(Database):
 
     def explain(self, error: Exception) -> Failure:
         if (self.writing and "malformed" not in str(error)) or "locked" in str(error):
-            remedy = tr("CC Switch is busy.") if "locked" in str(error) else tr("Check the disk's free space and permissions.")
+            remedy = tr("Check the disk's free space and permissions.")
+            if "locked" in str(error):
+                remedy = tr("CC Switch is busy.")
             return Failure(EXIT_WRITE, tr(
                 "Cannot write to {path}: {reason}. {remedy} Nothing is lost: run this again later.",
                 path=self.path, reason=error, remedy=remedy,
@@ -4391,10 +4461,11 @@ class Dashboard(Database):
         """Our rows, rolled up or not. One statement, so that a rollup cannot come between the two."""
         version = self.value("PRAGMA data_version")
         if version not in self.counts:
-            rolled = f"SELECT TOTAL(request_count) FROM usage_daily_rollups WHERE {OUR_PROVIDER}" if self.has_rollups else 0
-            others = f"SELECT COUNT(*) FROM {OTHER_SOURCES} WHERE {OUR_PROVIDER}"
-            sql = f"SELECT CAST(COUNT(*) + ({rolled}) - ({others}) AS INTEGER) FROM proxy_request_logs WHERE {OUR_PROVIDER}"
-            self.counts[version] = self.value(sql) or 0
+            rows = f"(SELECT COUNT(*) FROM proxy_request_logs WHERE {OUR_PROVIDER})"
+            others = f"(SELECT COUNT(*) FROM {OTHER_SOURCES} WHERE {OUR_PROVIDER})"
+            rolled = f"(SELECT TOTAL(request_count) FROM usage_daily_rollups WHERE {OUR_PROVIDER})"
+            total = f"{rows} - {others} + {rolled if self.has_rollups else 0}"
+            self.counts[version] = self.value(f"SELECT CAST({total} AS INTEGER)") or 0
         return self.counts[version]
 
     def own_importer(self, thorough: bool = True) -> str:
@@ -4408,7 +4479,8 @@ class Dashboard(Database):
                     return table
         suspects = [f"{OTHER_SOURCES} WHERE data_source != 'proxy'"]
         if thorough:
-            strangers = "SELECT rowid FROM proxy_request_logs WHERE +app_type = 'hermes' AND provider_id != '_hermes_session'"
+            strangers = "SELECT rowid FROM proxy_request_logs WHERE +app_type = 'hermes'"  # by the index of providers
+            strangers += " AND provider_id != '_hermes_session'"
             suspects.append(f"proxy_request_logs WHERE data_source = 'hermes_session' AND rowid IN ({strangers})")
         return "proxy_request_logs" if any(self.query(f"SELECT 1 FROM {rows} LIMIT 1") for rows in suspects) else ""
 
@@ -4427,11 +4499,12 @@ class Dashboard(Database):
     def pages(self, cells: str) -> Iterator[Any]:
         """Selects from our rows, a page at a time."""
         after = -(2**63)
-        ends = f"SELECT rowid FROM proxy_request_logs WHERE {OUR_PROVIDER} AND rowid > ? ORDER BY rowid LIMIT 1 OFFSET ?"
+        ends = f"SELECT rowid FROM proxy_request_logs WHERE {OUR_PROVIDER} AND rowid > ? ORDER BY 1 LIMIT 1 OFFSET ?"
+        page = f"SELECT {cells} FROM proxy_request_logs WHERE {OUR_ROWS} AND rowid > ? AND rowid <= ?"
         while after < 2**63 - 1:
             found = self.query(ends, (after, ROWS_PER_READ))
             end = found[0][0] if found else 2**63 - 1
-            yield from self.query(f"SELECT {cells} FROM proxy_request_logs WHERE {OUR_ROWS} AND rowid > ? AND rowid <= ?", (after, end))
+            yield from self.query(page, (after, end))
             after = end
 
     def scan(self, cells: str, take: Callable[[Iterator[Any]], Item]) -> tuple[Item, dict[DayKey, Usage]]:
@@ -4461,7 +4534,8 @@ class Dashboard(Database):
     def proxy(self) -> Proxy:
         if not self.columns("proxy_config") >= {"app_type", "listen_address", "listen_port", "enable_logging"}:
             return Proxy()
-        found = self.query("SELECT listen_address, listen_port FROM proxy_config WHERE app_type = 'claude' AND enable_logging")
+        sql = "SELECT listen_address, listen_port FROM proxy_config WHERE app_type = 'claude' AND enable_logging"
+        found = self.query(sql)
         return next((Proxy(text_of(address).lower().strip("[]"), text_of(port)) for address, port in found), Proxy())
 
     def back_up(self, dated: bool = False) -> str:
@@ -4597,7 +4671,8 @@ def plans_for(entries: list[Entry], prices: list[Price], rows: int, turn: int, s
     """For entries that go out together, in at least `rows` rows. The last one carries them."""
     tokens, price, carrier = total_of([entry.usage for entry in entries]).tokens, prices[-1], entries[-1].id
     if len(prices) > 1:
-        price = Price(price.source, tuple(map(sum, zip(*(each.parts for each in prices)))), sum(each.flat for each in prices))
+        parts = tuple(map(sum, zip(*(each.parts for each in prices))))
+        price = Price(price.source, parts, sum(each.flat for each in prices))
     # CC Switch prices a row of cost 0 by itself, unless the row says that it is a true 0.
     state = "unpriced" if price.source == "unpriced" and any(tokens) and not price.cost else "delivered"
     rows = max(rows, -(-max(tokens) // MOST_TOKENS_IN_A_ROW), min(1, price.flat))
@@ -4657,10 +4732,12 @@ class Planner:
         return self.inherited().plus(Usage(*planned))
 
     def usage_by_state(self) -> dict[str, Usage]:
-        return {state: Usage(*cells) for state, *cells in self.ledger.query(f"SELECT state, {sums()} FROM totals GROUP BY 1")}
+        found = self.ledger.query(f"SELECT state, {sums()} FROM totals GROUP BY 1")
+        return {state: Usage(*amounts) for state, *amounts in found}
 
     def unpriced_models(self) -> list[str]:
-        routes = [self.routes[route] for (route,) in self.ledger.query("SELECT route FROM totals WHERE state = 'unpriced'")]
+        found = self.ledger.query("SELECT route FROM totals WHERE state = 'unpriced'")
+        routes = [self.routes[route] for (route,) in found]
         return sorted({route.model for route in routes if not self.pricer.rates(route, time.time())})
 
     def add_to_totals(self, where: str) -> None:
@@ -4669,7 +4746,8 @@ class Planner:
             f" TOTAL(status NOT NULL AND row_count) FROM plans JOIN entries ON id = entry WHERE {where} GROUP BY 1, 2"
         )
         amounts = sums("", ["row_count", "planned_nano", *Usage._fields, "failures"])
-        self.ledger.query(f"REPLACE INTO totals SELECT route, state, {amounts} FROM (SELECT * FROM totals UNION ALL {new}) GROUP BY 1, 2")
+        both = f"SELECT * FROM totals UNION ALL {new}"
+        self.ledger.query(f"REPLACE INTO totals SELECT route, state, {amounts} FROM ({both}) GROUP BY 1, 2")
 
     def recount(self) -> None:
         self.ledger.query("DELETE FROM totals")
@@ -4678,9 +4756,9 @@ class Planner:
 
     def release(self, *states: str) -> None:
         """Has these plans made anew. A cleared plan remembers only that CC Switch did not count the calls itself."""
-        listed = ", ".join("?" * len(states))
-        self.ledger.query(f"UPDATE plans SET state = 'cleared', row_count = 0 WHERE state IN ({listed})", states)
-        self.ledger.query(f"DELETE FROM totals WHERE state IN ({listed})", states)
+        marks = ", ".join("?" * len(states))
+        self.ledger.query(f"UPDATE plans SET state = 'cleared', row_count = 0 WHERE state IN ({marks})", states)
+        self.ledger.query(f"DELETE FROM totals WHERE state IN ({marks})", states)
         self.ledger.remember(planned_through=0)
 
     def clear(self) -> None:
@@ -4740,7 +4818,8 @@ class Planner:
                 if reason := elsewhere or why(entry):
                     yield Plan(entry.id, turn, reason, entry.id)
                 elif entry.status is not None:  # CC Switch takes any 2xx for a success
-                    yield Plan(entry.id, turn, "delivered", entry.id, entry.status * (entry.status >= 300), int(per_call))
+                    status = entry.status if entry.status >= 300 else 0
+                    yield Plan(entry.id, turn, "delivered", entry.id, status, row_count=int(per_call))
                 else:
                     going.append(entry)
             if going:
@@ -4786,17 +4865,17 @@ class Planner:
         """Only the routes whose prices have changed since they were planned need a look."""
         planned_at = dict(self.ledger.query("SELECT * FROM planned_prices"))
         changed = [
-            str(route) for route, state in self.ledger.query(f"SELECT route, state FROM totals WHERE state IN {SHOWN}")
+            route for (route,) in self.ledger.query(f"SELECT route FROM totals WHERE state IN {SHOWN}")
             if planned_at.get(route) != self.pricer.fingerprint(self.routes[route])
         ]
-        return bool(changed) and any(self.plans_at_todays_prices(f"route IN ({', '.join(changed)})"))
+        return bool(changed) and any(self.plans_at_todays_prices(f"route IN {listed(changed)}"))
 
     def reprice(self, since: float) -> str:
         """Gives the plans that have rows today's prices. Returns the SQL condition that picks them."""
         recent = f"carrier IN (SELECT id FROM entries WHERE last_at >= {since})" if since else "1"
         self.ledger.insert("plans", self.plans_at_todays_prices(recent))
         self.recount()
-        fingerprints = [(number, 0 if since else self.pricer.fingerprint(route)) for number, route in self.routes.items()]
+        fingerprints = [(its, 0 if since else self.pricer.fingerprint(route)) for its, route in self.routes.items()]
         self.ledger.insert("planned_prices", fingerprints)
         return recent
 
@@ -4830,6 +4909,7 @@ def start_of_run(rows: Callable[[], Iterator[Sequence[int]]], need: Usage) -> in
 class Comparison:
     """Planned rows beside the dashboard's, in temporary tables: there can be millions. A row is known by a hash."""
 
+    TOKENS = ", ".join(DASHBOARD_TOKENS)
     ROW_USAGE = sums("", ("1", *DASHBOARD_TOKENS, "0", "cost"))
 
     def __init__(self, planner: Planner, where: str = "1") -> None:
@@ -4838,7 +4918,7 @@ class Comparison:
         _, self.days = planner.dashboard.scan(cells, self.load_shown)
         self.ledger.query("DROP TABLE IF EXISTS temp.planned")
         self.ledger.query(
-            f"CREATE TEMP TABLE planned (id, entry, date, model, at, {', '.join(DASHBOARD_TOKENS)}, cost, free, verdict)"
+            f"CREATE TEMP TABLE planned (id, entry, date, model, at, {self.TOKENS}, cost, free, verdict)"
         )
         date_of = lru_cache(maxsize=None)(lambda quarter: clock(quarter * QUARTER_HOUR)[:10])
         self.ledger.insert("temp.planned", (
@@ -4862,7 +4942,8 @@ class Comparison:
         return Usage(*self.ledger.query(f"SELECT {self.ROW_USAGE} FROM planned WHERE verdict = ?", [verdict])[0])
 
     def absent_by_day(self) -> dict[DayKey, Usage]:
-        found = self.ledger.query(f"SELECT date, model, {self.ROW_USAGE} FROM planned WHERE verdict = 'absent' GROUP BY 1, 2")
+        sql = f"SELECT date, model, {self.ROW_USAGE} FROM planned WHERE verdict = 'absent' GROUP BY 1, 2"
+        found = self.ledger.query(sql)
         return {DayKey(date, model): Usage(*amounts) for date, model, *amounts in found}
 
     def rows(self, verdict: str) -> Iterator[Row]:
@@ -4876,7 +4957,7 @@ class Comparison:
         """Takes consecutive absent rows for lost, if some make up `need`."""
         rows = f"FROM planned WHERE verdict = 'absent' AND {where} ORDER BY {order}"
         if need.calls > 0:
-            start = start_of_run(lambda: self.ledger.stream(f"SELECT {', '.join(DASHBOARD_TOKENS)} {rows}", values), need)
+            start = start_of_run(lambda: self.ledger.stream(f"SELECT {self.TOKENS} {rows}", values), need)
             if start is not None:
                 run = f"SELECT rowid {rows} LIMIT {need.calls} OFFSET {start}"
                 self.ledger.query(f"UPDATE planned SET verdict = 'lost' WHERE rowid IN ({run})", values)
@@ -4922,8 +5003,8 @@ def refuse_own_importer(dashboard: Dashboard, thorough: bool) -> None:
             EXIT_ATTENTION,
             tr("Stopped, because every call would be counted twice."),
             tr("This CC Switch imports Hermes' usage by itself, into its table {table}.", table=table),
-            tr("Remove the schedule with `{installer} uninstall`. If older usage now shows twice, --purge --yes removes "
-               "our share.", installer=installer_command()),
+            tr("Remove the schedule with `{installer} uninstall`. If older usage now shows twice, --purge --yes "
+               "removes our share.", installer=installer_command()),
         )
 
 
@@ -4939,7 +5020,7 @@ def has_strangers(planner: Planner) -> bool:
 
 
 def missing_rows(planner: Planner) -> Comparison | None:
-    """The planned rows that the dashboard lacks, as `lost`. Raises if it has more than we gave it, or if it is unclear."""
+    """The planned rows that the dashboard lacks, as `lost`. Raises if it has more than we gave it, or if in doubt."""
     ledger, shown, expected = planner.ledger, planner.dashboard.count(), planner.expected_count()
     is_idle = shown == expected and ledger.setting("planned_through", 0) == ledger.last_id("entries")
     refuse_own_importer(planner.dashboard, thorough=not (is_idle and ledger.save))
@@ -5007,7 +5088,8 @@ def cut(entries: list[Entry], due: Usage) -> tuple[list[Entry], list[Entry]]:
         return entries, []
     if due.tokens == total.tokens:
         return [], entries
-    early, late, calls = list(entries), [], max(1, due.calls)
+    early, calls = list(entries), max(1, due.calls)
+    late: list[Entry] = []
     while len(early) > 1 and 0 < calls >= early[-1].usage.calls:
         late.insert(0, early.pop())
         calls -= late[0].usage.calls
@@ -5032,10 +5114,13 @@ def with_states(entries: list[Entry]) -> list[Entry]:
 
 
 def due_of_counter(entries: list[Entry], delivered: DeliveredCounter) -> Usage:
-    """After a restore the states cannot be compared, but calls that are later than its last row are surely due."""
-    later = total_of([entry.usage for entry in entries if int(entry.first_at) > delivered.at])
-    due = state_in(entries[-1].reached).beyond(delivered.reached)
-    return due if due.calls >= later.calls else later
+    """After a restore the states cannot be compared. Then the calls are due that are later than its last row."""
+    reached = state_in(entries[-1].reached)
+    due, later = reached.beyond(delivered.reached), [entry for entry in entries if int(entry.first_at) > delivered.at]
+    surely_later = [entry for entry in later if entry.latency_ms is not None]
+    if reached.falls_short_of(delivered.reached) or len(surely_later) > due.calls:
+        return total_of([entry.usage for entry in later])
+    return due
 
 
 def due_of_session(entries: list[Entry], delivered: DeliveredSession) -> Usage:
@@ -5044,7 +5129,8 @@ def due_of_session(entries: list[Entry], delivered: DeliveredSession) -> Usage:
     due = total.beyond(delivered.usage)
     later = sum(entry.usage.calls for entry in entries if int(entry.last_at) > delivered.newest)
     by_tokens = round(total.calls * sum(due.tokens) / max(1, sum(total.tokens)))
-    return due._replace(calls=min(due.calls, later or by_tokens), reasoning_tokens=due.reasoning_tokens * due.output_tokens // max(1, total.output_tokens))
+    reasoning = due.reasoning_tokens * due.output_tokens // max(1, total.output_tokens)  # rows do not have it
+    return due._replace(calls=min(due.calls, later or by_tokens), reasoning_tokens=reasoning)
 
 
 def judge(
@@ -5084,7 +5170,8 @@ class Adoption:
 
     def survey(self) -> float:
         """Copies our rows into the temporary table `surveyed`. Returns the horizon."""
-        usage = ", ".join(f"CAST({cell} AS INTEGER)" for cell in (1, *DASHBOARD_TOKENS, 0, f"ROUND(total_cost_usd * {DOLLAR})"))
+        amounts = (1, *DASHBOARD_TOKENS, 0, f"ROUND(total_cost_usd * {DOLLAR})")
+        usage = ", ".join(f"CAST({amount} AS INTEGER)" for amount in amounts)
         _, days = self.dashboard.scan(f"request_id, session_id, model, CAST(created_at AS INTEGER), {usage}", self.load)
         ends = [(iso_time(key.date) or 0) + DAY + 2 * HOUR for key in days]  # a day can have 25 hours
         ends = [datetime.fromtimestamp(end).replace(hour=0, minute=0).timestamp() for end in ends if end > EARLIEST]
@@ -5096,7 +5183,8 @@ class Adoption:
             state = re.match(STATE_IN_ID, text_of(request_id))
             counter = int(state[1], 16) % 2**63 if state and (state[2] or state[1] == "0") else None
             reached = state[2] if state else None
-            return text_of(session), text_of(model), at, counter, reached, at * 2**20 + state_in(reached).calls % 2**20, *usage
+            recency = at * 2**20 + state_in(reached).calls % 2**20
+            return text_of(session), text_of(model), at, counter, reached, recency, *usage
 
         self.ledger.query("DROP TABLE IF EXISTS temp.surveyed")
         self.ledger.query(f"CREATE TEMP TABLE surveyed (session, model, at, counter, reached, recency, {USAGE_TYPED})")
@@ -5114,8 +5202,9 @@ class Adoption:
         self.inherit_dashboard()
         tokens = f"CAST(TOTAL({' + '.join(Usage._fields[1:5])}) AS INTEGER)"
         unmarked = sums("(counter IS NULL) * ")
+        latest_rows = f"SELECT *, MAX(recency), {tokens} AS tokens FROM surveyed WHERE counter GROUP BY counter"
         for table, select in (
-            ("adopted_counters", f"counter, at, reached, tokens FROM (SELECT *, MAX(recency), {tokens} AS tokens FROM surveyed WHERE counter GROUP BY counter)"),
+            ("adopted_counters", f"counter, at, reached, tokens FROM ({latest_rows})"),
             ("adopted_sessions", f"session, model, MAX(at), {unmarked} FROM surveyed WHERE session > '' GROUP BY 1, 2"),
         ):
             ledger.query(f"DELETE FROM {table}")
@@ -5127,12 +5216,14 @@ class Adoption:
         ledger, horizon, turn = self.ledger, self.ledger.setting("adopted_until"), self.planner.next_turn()
         if horizon is None:
             return
-        suspects = f"AND (id <= {ledger.setting('adopted_entry', 0)} OR found_by != 'sync') ORDER BY session, last_at, id"
-        entries = (entry for entry, elsewhere in self.planner.unplanned(suspects) if not elsewhere)
+        suspects = f"AND (id <= {ledger.setting('adopted_entry', 0)} OR found_by != 'sync')"
+        unplanned = self.planner.unplanned(f"{suspects} ORDER BY session, last_at, id")
+        entries = (entry for entry, elsewhere in unplanned if not elsewhere)
         for session, its_entries in groupby(entries, attrgetter("session")):
             name = ledger.value("SELECT name FROM sessions WHERE id = ?", [session])
             for model, same_model in grouped(its_entries, lambda entry: self.planner.routes[entry.route].model).items():
-                inherited, due = judge(same_model, self.counters(same_model), self.use_up(name, model, same_model), horizon)
+                delivered = self.use_up(name, model, same_model)
+                inherited, due = judge(same_model, self.counters(same_model), delivered, horizon)
                 inherited = [entry if entry.id else self.appended(entry) for entry in inherited]
                 if changed := set(inherited + due).difference(same_model):
                     ledger.insert("entries", [entry.cells for entry in changed])
@@ -5145,8 +5236,8 @@ class Adoption:
         return entry
 
     def counters(self, entries: list[Entry]) -> dict[int, DeliveredCounter]:
-        listed = ", ".join({str(entry.counter) for entry in entries if entry.counter})
-        found = self.ledger.query(f"SELECT * FROM adopted_counters WHERE counter IN ({listed})")
+        counters = listed({entry.counter for entry in entries if entry.counter})
+        found = self.ledger.query(f"SELECT * FROM adopted_counters WHERE counter IN {counters}")
         return {counter: DeliveredCounter(at, state_in(reached), tokens) for counter, at, reached, tokens in found}
 
     def use_up(self, name: str, model: str, entries: list[Entry]) -> DeliveredSession:
@@ -5163,15 +5254,16 @@ class Adoption:
     def tokens_beyond_the_ledger(self, shown: int) -> int:
         """How many of the dashboard's tokens a sync could not bring back: judged by session, and the rest by time."""
         horizon, proxy, tokens = self.survey(), self.dashboard.proxy(), " + ".join(Usage._fields[1:5])
-        elsewhere = ", ".join(str(number) for number, route in self.planner.routes.items() if counted_elsewhere(route, proxy))
+        elsewhere = listed(number for number, route in self.planner.routes.items() if counted_elsewhere(route, proxy))
         ((restorable, older),) = self.ledger.query(f"""
             SELECT TOTAL(MIN(shown, booked)), TOTAL(MAX(0, booked - shown) * began_before) FROM (
                 SELECT TOTAL(shown) AS shown, TOTAL(booked) AS booked, MAX(began_before) AS began_before FROM (
-                    SELECT session, model, {tokens} AS shown, 0 AS booked, 0 AS began_before FROM surveyed WHERE session > ''
+                    SELECT session, model, {tokens} AS shown, 0 AS booked, 0 AS began_before FROM surveyed
+                        WHERE session > ''
                     UNION ALL SELECT name, model, 0, {tokens}, first_at < ? FROM entries
                         JOIN sessions ON sessions.id = session JOIN routes ON routes.id = route
                         WHERE IFNULL((SELECT state NOT IN ('proxy', 'codex') FROM plans WHERE entry = entries.id),
-                            route NOT IN ({elsewhere}))
+                            route NOT IN {elsewhere})
                 ) GROUP BY session, model)""", [horizon])
         sessionless = shown - int(self.ledger.value(f"SELECT TOTAL({tokens}) FROM surveyed WHERE session > ''"))
         return shown - int(restorable) - min(sessionless, int(older))
@@ -5194,7 +5286,8 @@ def version_1_counters(ledger: Ledger) -> dict[str, list[tuple[str, Counter]]]:
         counter = counter_in((*cells, None, None, None, time_of(seen) or updated))
         if counter:
             profile = "default" if folder in (".hermes", "hermes") else text_of(folder)
-            saved.setdefault(text_of(name), []).append((profile, counter._replace(route=counter.route._replace(basis="legacy"))))
+            counter = counter._replace(route=counter.route._replace(basis="legacy"))
+            saved.setdefault(text_of(name), []).append((profile, counter))
     return saved
 
 
@@ -5223,7 +5316,7 @@ def book_version_1(collector: Collector, sources: list[HermesFile]) -> None:
         for ids in batches(source.all_ids(), SESSIONS_PER_READ):
             sessions = [as_version_1_saw(s, [counter for _, counter in saved.get(s.id, [])]) for s in source.read(ids)]
             keeper.book_sessions(source, file, [session for session in sessions if session.counters])
-            unmatched.difference_update((session.id, counter.key) for session in sessions for counter in session.counters)
+            unmatched.difference_update((s.id, counter.key) for s in sessions for counter in s.counters)
 
     for source in sources:
         collector.attempt(partial(book_earlier, source))
@@ -5243,7 +5336,8 @@ def adopt_version_1(planner: Planner) -> None:
     """The dashboard as it stands takes the place of all that version 1.0 had seen."""
     Adoption(planner).inherit_dashboard()
     turn, entries = planner.next_turn(), planner.unplanned("AND found_by = 'version 1.0'")
-    planner.ledger.insert("plans", (Plan(entry.id, turn, elsewhere or "inherited", entry.id) for entry, elsewhere in entries))
+    plans = (Plan(entry.id, turn, elsewhere or "inherited", entry.id) for entry, elsewhere in entries)
+    planner.ledger.insert("plans", plans)
     planner.ledger.remember(version_1_unadopted=0)
     planner.recount()
     planner.ledger.remember(turn=turn)
@@ -5363,8 +5457,11 @@ class Accounts:
     def price_table(self) -> dict[str, tuple[int, ...]]:
         """CC Switch's, or the ledger's copy where that is not at hand."""
         try:
-            dashboard = self.dashboard or self.opened.enter_context(QuickLook(find_dashboard(self.options)[0], write=False))
-            rates = dashboard.price_table()
+            if self.dashboard:
+                rates = self.dashboard.price_table()
+            else:
+                with QuickLook(find_dashboard(self.options)[0], write=False) as dashboard:
+                    rates = dashboard.price_table()
         except Failure:
             return {model: tuple(four) for model, *four in self.ledger.query("SELECT * FROM table_rates")}
         if digest(rates) != self.ledger.setting("table_rates"):
@@ -5421,7 +5518,7 @@ def open_accounts(options: Options, also: Sequence[Profile] = ()) -> Iterator[Ac
     with ExitStack() as opened:
         accounts = Accounts(options, opened, save=True)
         accounts.book(wait=False, also=also, takes_over=False)
-        misnamed = [failure for failure in accounts.failures if failure.code == EXIT_NO_HERMES and NAMED in str(failure)]
+        misnamed = [profile for profile in accounts.profiles if profile.why == NAMED and not may_exist(profile.path)]
         try:
             if accounts.wrong_prices:
                 raise accounts.wrong_prices
@@ -5495,8 +5592,9 @@ class Run:
             if ledger.commit_and_lock() and self.dashboard.count() == shown:  # else another sync came between
                 return missing, new
 
-    def counters(self, files: Iterable[int]) -> int:
-        return sum(self.accounts.collector.writer.files[file].counters for file in files)
+    def counters(self, only_read: bool = False) -> int:
+        files = self.accounts.collector.writer.files
+        return sum(files[file].counters for file in (self.read if only_read else files))
 
 
 @contextmanager
@@ -5523,11 +5621,14 @@ class Repricing(NamedTuple):
         if dry_run:
             sentence = translatable("Would reprice {requests} and {sums}: {change}.")
         change = money(self.change) if self.change < 0 else f"+{money(self.change)}"
-        lines = [tr(sentence, requests=counted(self.rows, "request"), sums=counted(self.days, "daily sum"), change=change)]
+        requests, days = counted(self.rows, "request"), counted(self.days, "daily sum")
+        lines = [tr(sentence, requests=requests, sums=days, change=change)]
         if self.backup:
             lines.append(tr("Backup: {path}", path=self.backup))
         if self.days_left:
-            lines.append(tr("These daily sums differ from the ledger's and keep their cost. --purge and a sync rebuild them:"))
+            lines.append(tr(
+                "These daily sums differ from the ledger's and keep their cost. --purge and a sync rebuild them:"
+            ))
             lines += [f"  {date}  {printable(model)}" for date, model in self.days_left]
         return lines
 
@@ -5537,9 +5638,10 @@ def reprice_dashboard(run: Run, since: float = 0) -> Repricing:
     comparison = missing_rows(run.planner) or Comparison(run.planner, recent)
     run.ledger.commit_and_lock()  # first, so that running it again finishes a run that was cut short
     shown = {key: usage for key, usage in comparison.days.items() if not since or key.date >= clock(since)[:10]}
-    planned = {key: usage for key, usage in comparison.absent_by_day().items() if usage.counts == shown.get(key, NOTHING).counts}
+    absent = comparison.absent_by_day()
+    planned = {key: absent[key] for key, usage in shown.items() if absent.get(key, NOTHING).counts == usage.counts}
     wrong = {key: usage for key, usage in planned.items() if abs(usage.cost_nano - shown[key].cost_nano) > 10}
-    change = comparison.change_of_stale_rows() + sum(usage.cost_nano - shown[key].cost_nano for key, usage in wrong.items())
+    change = comparison.change_of_stale_rows() + sum(wrong[key].cost_nano - shown[key].cost_nano for key in wrong)
     count, backup = comparison.usage_of("stale").calls, None
     if (count or wrong) and run.saving:
         backup = run.dashboard.back_up(dated=True)
@@ -5570,7 +5672,7 @@ def before_syncing(run: Run) -> list[str]:
     if run.options.mode != "adopt":
         return []
     # A file that is not at hand now is judged when it is.
-    run.ledger.query(f"UPDATE files SET caught_up = 0 WHERE id NOT IN ({', '.join(map(str, run.read))})")
+    run.ledger.query(f"UPDATE files SET caught_up = 0 WHERE id NOT IN {listed(run.read)}")
     Adoption(run.planner).adopt()
     requests = counted(run.planner.inherited().calls, "Hermes request")
     if run.options.dry_run:
@@ -5581,7 +5683,10 @@ def before_syncing(run: Run) -> list[str]:
 def after_syncing(run: Run) -> list[str]:
     notes = []
     if run.options.register_provider and run.dashboard.set_provider(True, run.options.dry_run):
-        notes.append(tr("Registered the provider name Hermes Agent.") if run.saving else tr("Would register the provider name Hermes Agent."))
+        if run.saving:
+            notes.append(tr("Registered the provider name Hermes Agent."))
+        else:
+            notes.append(tr("Would register the provider name Hermes Agent."))
     if run.saving and run.ledger.setting("mend_costs"):
         mended = reprice_dashboard(run)._replace(days_left=[])
         if mended.backup:
@@ -5620,7 +5725,7 @@ def sync(options: Options) -> Outcome:
         unpriced, problems = run.planner.unpriced_models() if delivery["planned"] else [], run.accounts.left_out_rows()
         notes += [*after_syncing(run), *problems]
     document = {
-        "mode": "baseline" if is_baseline else options.mode, "hermesRows": run.counters(run.read), **delivery,
+        "mode": "baseline" if is_baseline else options.mode, "hermesRows": run.counters(only_read=True), **delivery,
         "skipped": delivery["skipped"] + len(problems), "resets": run.accounts.collector.keeper.resets,
         "dryRun": options.dry_run, "stateDb": run.ledger.path, "ccSwitchDb": run.dashboard.path, "problems": problems,
         "unpriced": unpriced,
@@ -5681,11 +5786,13 @@ def book(options: Options) -> Outcome:
         run.ledger.commit()
         problems = run.accounts.left_out_rows()
     document = {
-        "mode": "book", "hermesRows": run.counters(run.read), "dryRun": options.dry_run, "stateDb": run.ledger.path,
-        "problems": problems,
+        "mode": "book", "hermesRows": run.counters(only_read=True), "dryRun": options.dry_run,
+        "stateDb": run.ledger.path, "problems": problems,
     }
     profiles = counted(len(run.read), "profile")
-    done = tr("Booked the usage of {profiles}.", profiles=profiles) if run.saving else tr("Would book the usage of {profiles}.", profiles=profiles)
+    done = tr("Booked the usage of {profiles}.", profiles=profiles)
+    if options.dry_run:
+        done = tr("Would book the usage of {profiles}.", profiles=profiles)
     return Outcome(document, [done, *problems], run.accounts.failures)
 
 
@@ -5696,9 +5803,10 @@ def refuse_to_lose_history(run: Run, shown: Usage) -> None:
         raise Failure(
             EXIT_WOULD_DOUBLE,
             tr("Stopped, because a purge would destroy history."),
-            tr("It would remove {tokens} tokens, and no sync can bring back {lost} of them.", tokens=f"{tokens:,}", lost=f"{lost:,}"),
-            tr("--adopt keeps the dashboard as it is and goes on from there. If the rest is on another machine, add its "
-               "--import or --remote. --purge --yes removes it anyway."),
+            tr("It would remove {tokens} tokens, and no sync can bring back {lost} of them.",
+               tokens=f"{tokens:,}", lost=f"{lost:,}"),
+            tr("--adopt keeps the dashboard as it is and goes on from there. If the rest is on another machine, add "
+               "its --import or --remote. --purge --yes removes it anyway."),
         )
 
 
@@ -5723,7 +5831,8 @@ def purge(options: Options) -> Outcome:
     lines = [
         tr("Removed {requests} from the dashboard.", requests=requests) if run.saving
         else tr("Would remove {requests} from the dashboard.", requests=requests),
-        tr("The ledger keeps its entries, so the next sync delivers them afresh. To keep them off, remove the schedule."),
+        tr("The ledger keeps its entries, so the next sync delivers them afresh. To keep them off, remove the "
+           "schedule."),
     ]
     if backup:
         lines.append(tr("Backup: {path}", path=backup))
@@ -5761,7 +5870,8 @@ def export(options: Options) -> Outcome:
         sentence = translatable("Would export {sessions} of {profiles} to {path}")
     sessions, profiles = exporter.session_count, len(exporter.positions)
     line = tr(sentence, sessions=counted(sessions, "session"), profiles=counted(profiles, "profile"), path=path)
-    return Outcome({"exported": sessions, "profiles": profiles, "file": path, "dryRun": options.dry_run}, [line], exporter.failures)
+    document = {"exported": sessions, "profiles": profiles, "file": path, "dryRun": options.dry_run}
+    return Outcome(document, [line], exporter.failures)
 
 
 # ----------------------------------------------------------------------------------------------- Modes that look
@@ -5771,10 +5881,11 @@ def price_notes(run: Run) -> list[str]:
     notes = []
     for rule, matches in run.accounts.pricer.idle_rules(run.ledger.routes().values()):
         selects = ", ".join(pattern for pattern in (rule.model, rule.provider, rule.host) if pattern != "*") or "*"
-        sentence = translatable("Rule {number} of prices.json ({selects}) matches no call. `hermes-cost prices` lists the routes in use.")
+        name = f"{rule.number} ({selects})"
         if matches:
-            sentence = translatable("Rule {number} of prices.json ({selects}) never applies: another rule or a plan comes first.")
-        notes.append(tr(sentence, number=rule.number, selects=selects))
+            notes.append(tr("Rule {name} of prices.json never applies: another rule or a plan comes first.", name=name))
+        else:
+            notes.append(tr("Rule {name} of prices.json matches no call. See `hermes-cost prices`.", name=name))
     return notes
 
 
@@ -5783,9 +5894,9 @@ def examine(run: Run, result: dict[str, Any]) -> None:
     run.book()
     health = run.accounts.health()
     result.update(
-        problems=health.problems, hermesRows=run.counters(run.read), snapshots=run.counters(run.ledger.files()),
+        problems=health.problems, hermesRows=run.counters(only_read=True), snapshots=run.counters(),
         hermesDb=[profile.path for profile in run.accounts.profiles if has_database(profile)],
-        sources=[{**source._asdict(), "data_at": source.data_at and clock(source.data_at)} for source in health.sources],
+        sources=[{**age._asdict(), "data_at": age.data_at and clock(age.data_at)} for age in health.sources],
     )
     notes = result["notes"]
     notes += [*run.accounts.cron_problems, *price_notes(run)]
@@ -5800,7 +5911,8 @@ def examine(run: Run, result: dict[str, Any]) -> None:
     missing, _ = run.plan()
     if missing:
         result["missing"] = missing.usage_of("lost").calls
-        notes.append(tr("The dashboard lacks {requests}, which the next sync puts back.", requests=counted(result["missing"], "request")))
+        requests = counted(result["missing"], "request")
+        notes.append(tr("The dashboard lacks {requests}, which the next sync puts back.", requests=requests))
     result.update(pending=run.planner.expected_count() - run.dashboard.count(), unpriced=run.planner.unpriced_models())
     notes += unpriced_note(result["unpriced"])
 
@@ -5811,7 +5923,8 @@ def check(options: Options) -> Outcome:
     result: dict[str, Any] = {
         "hermesDb": [], "hermesRows": 0, "ccSwitchDb": None, "ccSwitchRows": 0, "stateDb": ledger_path, "snapshots": 0,
         "pending": 0, "missing": 0, "unpriced": [], "sources": [], "problems": schedule.problems, "notes": [],
-        "lastSync": clock(os.path.getmtime(stamp)) if os.path.exists(stamp) else None, "lastRun": schedule.last_run or None,
+        "lastSync": clock(os.path.getmtime(stamp)) if os.path.exists(stamp) else None,
+        "lastRun": schedule.last_run or None,
     }
     with suppress(Failure):
         result["ccSwitchDb"] = find_dashboard(options)[0]
@@ -5824,7 +5937,8 @@ def check(options: Options) -> Outcome:
                 code = failure.code
                 result.update(error=str(failure), code=code)
     if not schedule.is_scheduled:
-        result["notes"].append(tr("No schedule is known. To make one, run `{installer} schedule`.", installer=installer_command()))
+        note = tr("No schedule is known. To make one, run `{installer} schedule`.", installer=installer_command())
+        result["notes"].append(note)
     return Outcome(result, describe_check(result, options), code=code if result["problems"] else 0)
 
 
@@ -5842,11 +5956,14 @@ def describe_check(result: dict[str, Any], options: Options) -> list[str]:
     for source in result["sources"]:
         about = tr("profile {profile}, data as of {time}", profile=source["profile"], time=source["data_at"] or "-")
         why = "" if source["host"] else led_by.get(source["path"])
-        found.append((tr("Imported") if source["host"] else "Hermes", source["path"], f"{about}; {why}" if why else about))
+        label = tr("Imported") if source["host"] else "Hermes"
+        found.append((label, source["path"], f"{about}; {why}" if why else about))
     if result["ccSwitchDb"]:
         found.append(("CC Switch", *find_dashboard(options)))
-    found.append((tr("Ledger"), result["stateDb"], "" if os.path.exists(result["stateDb"]) else tr("the first sync creates it")))
-    found += [(tr("Last sync"), result["lastSync"] or tr("none yet"), ""), (tr("Scheduled"), result["lastRun"] or tr("none yet"), "")]
+    has_ledger = os.path.exists(result["stateDb"])
+    found.append((tr("Ledger"), result["stateDb"], "" if has_ledger else tr("the first sync creates it")))
+    found.append((tr("Last sync"), result["lastSync"] or tr("none yet"), ""))
+    found.append((tr("Scheduled"), result["lastRun"] or tr("none yet"), ""))
     lines.append("")
     for label, what, about in found:
         lines.append(label + " " * max(2, 11 - width_of(label)) + what)
@@ -5856,20 +5973,26 @@ def describe_check(result: dict[str, Any], options: Options) -> list[str]:
 
 
 WITHHELD = ("proxy", "codex", "excluded", "unselected", "baseline")
-DIFFERENCES = {
-    "copies": (translatable("copies"), translatable("a session that is in several profiles counts once")),
-    "pruned": (translatable("pruned from Hermes"), translatable("deleted or rolled back there; the ledger keeps it")),
-    "uncounted": (translatable("uncounted"), translatable("Hermes logged these calls, such as its background reviews, but did not count them")),
-    "failed": (translatable("failed attempts"), translatable("each is a request on the dashboard, without tokens or cost")),
-    "pending": (translatable("not yet synced"), translatable("the next sync adds it")),
-    "proxy": (translatable("withheld (proxy)"), translatable("they went through CC Switch's proxy, which logs them itself")),
-    "codex": (translatable("withheld (codex)"), translatable("Codex ran them, and CC Switch reads its logs")),
-    "excluded": (translatable("withheld (excluded)"), translatable("--exclude-provider names their provider; --purge and a sync release them")),
-    "unselected": (translatable("withheld (unselected)"), translatable("their profile is not in --hermes-db; a sync that reads it releases them")),
-    "baseline": (translatable("withheld (baseline)"), translatable("they are from before --first-run baseline; --backfill releases them")),
-    "inherited": (translatable("inherited"), translatable("the dashboard held more or less than the ledger when it was adopted; --purge and a sync would rebuild it")),
-    "priced": (translatable("priced differently"), translatable("plans are free, and other prices can replace Hermes' estimate; with --rows delta, one request stands for several calls")),
-    "unexplained": (translatable("unexplained"), translatable("see the problem above")),
+DIFFERENCES = {  # what stands before the colon is the label in a table
+    "copies": translatable("copies: a session that is in several profiles counts once."),
+    "pruned": translatable("pruned from Hermes: deleted or rolled back there; the ledger keeps it."),
+    "uncounted": translatable("uncounted: Hermes logged these calls, such as reviews, but did not count them."),
+    "failed": translatable("failed attempts: each is a request on the dashboard, without tokens or cost."),
+    "pending": translatable("not yet synced: the next sync adds it."),
+    "proxy": translatable("withheld (proxy): they went through CC Switch's proxy, which logs them itself."),
+    "codex": translatable("withheld (codex): Codex ran them, and CC Switch reads its logs."),
+    "excluded": translatable("withheld (excluded): by --exclude-provider; --purge and a sync release them."),
+    "unselected": translatable("withheld (unselected): not in --hermes-db; a sync that reads them releases them."),
+    "baseline": translatable("withheld (baseline): from before --first-run baseline; --backfill releases them."),
+    "inherited": translatable(
+        "inherited: the dashboard held more or less than the ledger when it was adopted; --purge and a sync would "
+        "rebuild it."
+    ),
+    "priced": translatable(
+        "priced differently: plans are free, and other prices can replace Hermes' estimate; with --rows delta, one "
+        "request stands for several calls."
+    ),
+    "unexplained": translatable("unexplained: see the problem above."),
 }
 
 
@@ -5881,7 +6004,8 @@ def dashboard_problems(planner: Planner, gap: Usage) -> list[str]:
     except Failure as failure:
         return [str(failure)]
     if any(gap.counts):
-        return [tr("The dashboard's tokens differ from the ledger's: its rows were edited or replaced.") + "\n" + ways_out()]
+        finding = tr("The dashboard's tokens differ from the ledger's: its rows were edited or replaced.")
+        return [f"{finding}\n{ways_out()}"]
     # CC Switch gives a price to rows of cost 0 as soon as it has one.
     may_be_dearer = "unpriced" in planner.usage_by_state() or planner.inherited().calls > 0
     rounding = 10_000 + planner.expected().cost_nano // 10**8  # a rolled-up cost is a float
@@ -5898,7 +6022,8 @@ def differences(planner: Planner, hermes: Usage, copies: Usage, explained: Usage
     Adoption(planner).withhold_inherited()
     planner.plan()
     states = defaultdict(Usage, planner.usage_by_state())
-    uncounted = Usage(*ledger.query(f"SELECT {sums()} FROM totals JOIN routes ON id = route WHERE task = ?", [UNCOUNTED])[0])
+    sql = f"SELECT {sums()} FROM totals JOIN routes ON id = route WHERE task = ?"
+    uncounted = Usage(*ledger.query(sql, [UNCOUNTED])[0])
     return {
         "copies": NOTHING.minus(copies),
         "pruned": total_of(list(states.values())).minus(uncounted).minus(hermes.minus(copies)),
@@ -5928,7 +6053,7 @@ def report(options: Options) -> Outcome:
 
     document = {
         "reconciled": not problems, "problems": problems + left_out, "unpriced": unpriced,
-        "hermes": figures(hermes, "api_call_count", rows=run.counters(run.accounts.collector.writer.files), sessions=sessions),
+        "hermes": figures(hermes, "api_call_count", rows=run.counters(), sessions=sessions),
         "ledger": figures(booked, "api_call_count"), "ccSwitch": figures(shown, "rows"),
         "differences": {name: figures(step, "calls") for name, step in steps.items()},
     }
@@ -5939,16 +6064,17 @@ def report(options: Options) -> Outcome:
 
 
 def describe_report(hermes: Usage, booked: Usage, shown: Usage, steps: dict[str, Usage]) -> list[str]:
-    names, sides = (tr("calls"), tr("input"), tr("output"), tr("cache read"), tr("cache write")), (hermes, booked, shown)
+    names = tr("calls"), tr("input"), tr("output"), tr("cache read"), tr("cache write")
+    sides = hermes, booked, shown
     rows = [(name, *(f"{side[place]:,}" for side in sides)) for place, name in enumerate(names)]
     costs = (tr("cost"), *(f"~{money(side.cost_nano)}" for side in sides))
     lines = table([("", "Hermes", tr("ledger"), tr("dashboard")), *rows, costs])
     if steps:
-        between = [(" " + tr(DIFFERENCES[name][0]), step) for name, step in steps.items()]
+        between = [(" " + re.split("[:：]", tr(DIFFERENCES[name]))[0], step) for name, step in steps.items()]
         walk = [("Hermes", hermes), *between, (tr("dashboard"), shown)]
         rows = [(name, f"{step.calls:,}", f"{sum(step.tokens):,}", money(step.cost_nano)) for name, step in walk]
         lines += ["", *table([("", tr("calls"), tr("tokens"), tr("cost")), *rows]), ""]
-        lines += [tr("{label}: {meaning}.", label=tr(label), meaning=tr(meaning)) for label, meaning in map(DIFFERENCES.__getitem__, steps)]
+        lines += [tr(DIFFERENCES[name]) for name in steps]
     return lines
 
 
@@ -6021,7 +6147,8 @@ ARGUMENT_ERRORS = {
     r"argument (?P<option>\S+): expected one argument": translatable("{option} needs a value"),
     r"argument (?P<option>\S+): invalid choice: (?P<word>.*) \(choose from (?P<choices>.*)\)":
         translatable("{option} cannot be {word}; choose from {choices}"),
-    r"argument (?P<option>\S+): not allowed with argument (?P<other>.*)": translatable("{option} does not go with {other}"),
+    r"argument (?P<option>\S+): not allowed with argument (?P<other>.*)":
+        translatable("{option} does not go with {other}"),
     r"the following arguments are required: (?P<words>.*)": translatable("Missing: {words}"),
     r"argument (?P<option>\S+): (?P<reason>.*)": translatable("{option}: {reason}"),
 }
@@ -6039,15 +6166,17 @@ def argument_parser(prog: str, usage: str | None, description: str, epilog: str 
             super().add_usage(usage, actions, groups, tr("usage: ") if prefix is None else prefix)
 
         def start_section(self, heading: str | None) -> None:
-            ours = {"options": tr("options"), "optional arguments": tr("options"), "positional arguments": tr("arguments")}
-            super().start_section(ours.get(heading or "", heading))
+            if heading in ("options", "optional arguments"):
+                heading = tr("options")
+            super().start_section(tr("arguments") if heading == "positional arguments" else heading)
 
         def _split_lines(self, text: str, width: int) -> list[str]:
             return filled(text, width).split("\n")
 
     class Parser(argparse.ArgumentParser):
         def __init__(self, *arguments: Any, **settings: Any) -> None:
-            super().__init__(*arguments, **{**settings, "formatter_class": Formatter, "allow_abbrev": False, "add_help": False})
+            settings.update(formatter_class=Formatter, allow_abbrev=False, add_help=False)
+            super().__init__(*arguments, **settings)
             self.add_argument("-h", "--help", action="help", help=tr("show this help"))
 
         def error(self, message: str) -> NoReturn:
@@ -6066,7 +6195,8 @@ def make_parser() -> ArgumentParser:
     def number(least: int, most: int, name: str = "N") -> dict[str, Any]:
         def checked(text: str) -> int:
             if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:
-                raise argparse.ArgumentTypeError(tr("give a whole number from {least} to {most}", least=least, most=most))
+                remedy = tr("give a whole number from {least} to {most}", least=least, most=most)
+                raise argparse.ArgumentTypeError(remedy)
             return int(text)
 
         return {"type": checked, "metavar": name}
@@ -6102,7 +6232,7 @@ def make_parser() -> ArgumentParser:
     add("--rows", choices=("call", "delta"), help=tr("a row for each call (default), or for each growth"))
     add("--cost-source", choices=("auto", "hermes", "pricing"), help=tr("hermes: only its costs; pricing: only rates"))
     add("--status-code", **number(0, 999), help=tr("the status of new rows (default: 200)"))
-    add("--exclude-provider", **several("exclude_providers", "NAME"), help=tr("withhold its calls; repeatable; '' clears"))
+    add("--exclude-provider", **several("exclude_providers", "NAME"), help=tr("withhold these; repeatable; '' clears"))
     return parser
 
 
