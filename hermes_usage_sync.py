@@ -83,6 +83,7 @@ BAD_DATA = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError,
 
 Item = TypeVar("Item")
 Opened = TypeVar("Opened", bound="Database")
+Closable = TypeVar("Closable", bound="Database | BinaryIO")
 
 
 class Failure(Exception):
@@ -185,6 +186,12 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def closed_with(opened: ExitStack, resource: Closable) -> Closable:
+    """As `opened.enter_context`, which in Python 3.15 imports `inspect`: a sixth of an idle sync."""
+    opened.callback(resource.close)
+    return resource
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
@@ -416,10 +423,11 @@ class Database:
     ERRORS = (sqlite3.Error, UnicodeDecodeError)  # the second: SQLite's message quotes a damaged schema
 
     def __init__(self, path: str, parameters: str) -> None:
-        from urllib.parse import quote
+        self.path, location = path, path.replace(os.sep, "/")
+        if set(location) & set("%?#"):  # all that SQLite needs escaped, and the import is a tenth of an idle sync
+            from urllib.parse import quote
 
-        self.path = path
-        location = quote(os.fsencode(path.replace(os.sep, "/")), safe="/:")
+            location = quote(os.fsencode(location), safe="/:")
         uri = f"file://{'' if location.startswith('/') else '/'}{location}?{parameters}"
         try:
             self.db = sqlite3.connect(uri, timeout=self.LOCK_WAIT, isolation_level=None, uri=True)
@@ -430,6 +438,9 @@ class Database:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.db.close()  # rolls back what is not committed
 
     def explain(self, error: Exception) -> Failure:
@@ -1476,7 +1487,7 @@ class Logs:
                 files = []
                 for path in filter(os.path.isfile, paths):  # the newest first, so that a rotation hides none
                     with suppress(OSError):
-                        files.append(opened.enter_context(open_log(path)))
+                        files.append(closed_with(opened, open_log(path)))
                 records = self.records_in(files[::-1], paths is not self.agent_logs, places)
                 yield from map(self.checked, batches(records, 2000))
         self.bookmark = self.bookmark._replace(stamp=stamp, places=places)
@@ -2294,7 +2305,7 @@ class Exporter:
         self.session_count = 0
         for profile in filter(has_database, profiles):
             try:
-                file = opened.enter_context(HermesFile(profile))
+                file = closed_with(opened, HermesFile(profile))
                 with file.reading():
                     self.files[profile] = file
             except Failure as failure:
@@ -2561,7 +2572,7 @@ def exports_named(name: str, opened: ExitStack) -> list[Export]:
     if name == "-":
         import tempfile
 
-        file = opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        file = closed_with(opened, tempfile.TemporaryFile())  # noqa: SIM115
         while file.tell() <= LARGEST_EXPORT and (block := sys.stdin.buffer.read(MIB)):
             file.write(block)
         file.flush()
@@ -2594,7 +2605,7 @@ def run_remote(command: str, cursor: str, seconds: int, opened: ExitStack) -> Ex
 
     line = f"{command} - --export -" + (f" --cursor {cursor}" if cursor else "")
     # Files, not pipes: a grandchild that outlives the time limit would keep a pipe open.
-    out, err = (opened.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+    out, err = (closed_with(opened, tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
     try:
         with open(__file__, "rb") as script:
             code = subprocess.run(
@@ -4108,7 +4119,7 @@ class Collector:
         sources: list[HermesFile] = []
 
         def open_file(profile: Profile) -> None:
-            sources.append(opened.enter_context(HermesFile(profile)))
+            sources.append(closed_with(opened, HermesFile(profile)))
 
         for profile in filter(has_database, profiles):
             self.attempt(partial(open_file, profile))
@@ -5430,7 +5441,7 @@ class Accounts:
     def book(self, wait: bool, also: Sequence[Profile] = (), takes_over: bool = True) -> None:
         """Unless it `takes_over` from version 1.0, it saves nothing in that version's state."""
         options, opened = self.options, self.opened
-        self.ledger = ledger = opened.enter_context(Ledger(self.path, self.save))
+        self.ledger = ledger = closed_with(opened, Ledger(self.path, self.save))
         exports, failures = fetch_exports(options, ledger.cursors(options.remotes), opened)
         from_version_1 = ledger.begin(wait) == 0 and "snapshots" in ledger.tables()
         ledger.save = ledger.save and (takes_over or not from_version_1)
@@ -5541,7 +5552,7 @@ class Run:
         self.no_dashboard: Failure | None = None
         try:
             if options.mode != "book":
-                self.accounts.dashboard = opened.enter_context(Dashboard(find_dashboard(options)[0], self.saving))
+                self.accounts.dashboard = closed_with(opened, Dashboard(find_dashboard(options)[0], self.saving))
         except Failure as failure:
             self.no_dashboard = failure
 
