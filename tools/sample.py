@@ -1,4 +1,4 @@
-"""A made-up home folder with Hermes' and CC Switch's databases, for the demo and the benchmark."""
+"""A made-up home folder with Hermes' and CC Switch's files, for the demo and the benchmark."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 DAY = 86400
 COUNTERS = (
@@ -38,14 +38,80 @@ PRAGMA auto_vacuum = INCREMENTAL;
 CREATE TABLE proxy_request_logs (request_id TEXT PRIMARY KEY, provider_id, app_type, model, request_model,
     pricing_model, {TOKENS}, input_token_semantics, input_cost_usd, output_cost_usd, cache_read_cost_usd,
     cache_creation_cost_usd, total_cost_usd, latency_ms, status_code, session_id, provider_type, is_streaming,
-    cost_multiplier, created_at, data_source);
+    cost_multiplier, created_at, data_source, first_token_ms, duration_ms, error_message);
 CREATE TABLE usage_daily_rollups (date, app_type, provider_id, model, request_count, {TOKENS}, total_cost_usd);
 CREATE INDEX rollups_by_day ON usage_daily_rollups (date);
 {"".join(f"CREATE INDEX logs_{number} ON proxy_request_logs ({on});" for number, on in enumerate(INDEXES))}
 """
-# Made-up dollars per million input tokens.
-MODELS = {"deepseek/deepseek-v4-flash": 0.2, "anthropic/claude-sonnet-4.5": 3.0, "gpt-5.5": 5.0, "glm-5.2": 1.4}
-JOBS = ("morning briefing", "inbox triage", "price watch", "每日总结", "repo digest")
+JOBS = (
+    "morning briefing",
+    "inbox triage",
+    "price watch",
+    "每日总结",
+    "repo digest",
+    "standup",
+    "code review",
+    "papers",
+)
+LOG_NAMES = ("agent.log", "agent.log.1", "agent.log.2", "agent.log.3")
+LOG_BYTES, LOGGED_CALLS = 5 * 2**20, 8000  # the size at which Hermes rotates its log, and what its four files hold
+OTHER_MODELS = 5000  # in the catalogue
+
+
+class Model(NamedTuple):
+    name: str
+    rate: float  # made-up dollars per million input tokens
+    provider: str = "openrouter"
+    url: str = "https://openrouter.ai/api/v1"
+
+
+CHEAP, DEAR = Model("deepseek/deepseek-v4-flash", 0.2), Model("openai/gpt-5.5", 5.0)
+ON_A_PLAN = Model("glm-5.2", 1.4, "zai", "https://api.z.ai/api/coding/paas/v4")
+MODELS = (CHEAP, Model("anthropic/claude-sonnet-4.5", 3.0), DEAR, ON_A_PLAN)
+
+
+class Call(NamedTuple):
+    at: float
+    fresh: int
+    output: int
+    cached: int
+
+
+class LogLine(NamedTuple):
+    at: float
+    level: str
+    session: str
+    message: str
+
+    def among_others(self) -> str:
+        """With the 2 kB that Hermes logs about other things for each call."""
+        moment = f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(self.at))},{int(self.at % 1 * 1000):03}"
+        other = f"{moment} INFO [{self.session}] agent.tool_executor: {'t' * 100}\n"
+        return other * 12 + f"{moment} {self.level} [{self.session}] agent.conversation_loop: {self.message}\n"
+
+
+def call_message(number: int, model: Model, call: Call) -> str:
+    prompt = call.fresh + call.cached
+    return (
+        f"API call #{number}: model={model.name} provider={model.provider} in={prompt} out={call.output}"
+        f" total={prompt + call.output} latency={1 + call.output / 150:.1f}s"
+        f" cache={call.cached}/{prompt} ({call.cached / prompt:.0%})"
+    )
+
+
+def catalogue_entry(name: str, rate: float) -> dict[str, object]:
+    cost = {"input": rate, "output": rate * 4, "cache_read": rate / 10}
+    kinds = {"input": ["text", "image"], "output": ["text"]}
+    return {"id": name, "cost": cost, "modalities": kinds, "limit": {"context": 200_000}, "about": "a" * 300}
+
+
+def job_id(place: int, job: int) -> str:
+    """Of the job with that number in the profile at that place."""
+    return f"a41f09c2{place:02x}{job:02x}"
+
+
+def stamp_of(moment: float) -> str:
+    return time.strftime("%Y%m%d_%H%M%S", time.gmtime(moment))
 
 
 class Sample:
@@ -55,58 +121,118 @@ class Sample:
         self.env.update(dict.fromkeys(("HOME", "USERPROFILE", "LOCALAPPDATA", "APPDATA", "XDG_DATA_HOME"), str(home)))
         self.env["HERMES_USAGE_SYNC_HOME"] = str(home / "state")
         self.home, self.dashboard, self.ledger = home, home / ".cc-switch/cc-switch.db", home / "state/sync-state.db"
-        root = home / ("hermes" if sys.platform == "win32" else ".hermes")
-        self.profiles = [(root if name == "default" else root / "profiles" / name) / "state.db" for name in profiles]
+        self.root = home / ("hermes" if sys.platform == "win32" else ".hermes")
+        folders = [self.root if name == "default" else self.root / "profiles" / name for name in profiles]
+        self.profiles = [folder / "state.db" for folder in folders]
+        self.unlogged: list[list[LogLine]] = [[] for _ in profiles]
         run_script(self.dashboard, DASHBOARD_TABLES)
         for path in self.profiles:
             run_script(path, f"PRAGMA journal_mode = {journal}; {HERMES_TABLES}")
 
-    def spend(self, db: sqlite3.Connection, session: str, model: str, times: Sequence[float], task: str = "") -> None:
+    def count(self, db: sqlite3.Connection, session: str, model: Model, calls: Sequence[Call], task: str = "") -> None:
         """Records calls as Hermes does: sums in two tables, and messages for the main loop only."""
-        fresh, output, cached = (len(times) * self.dice.randint(most // 9, most) for most in (9000, 1500, 60_000))
-        spent = len(times), fresh, output, cached, 0, (fresh + 4 * output + cached / 10) * MODELS[model] / 1e6
+        times, *tokens = zip(*calls)
+        fresh, output, cached = map(sum, tokens)
+        spent = len(calls), fresh, output, cached, 0, (fresh + 4 * output + cached / 10) * model.rate / 1e6
         db.execute(
-            "INSERT INTO session_model_usage VALUES (?, ?, 'openrouter', 'https://llm.example/v1', '', ?, ?, ?, ?, ?,"
-            " ?, ?, 0, 0, ?, ?) ON CONFLICT (session_id, model, billing_provider, billing_base_url, billing_mode, task)"
+            "INSERT INTO session_model_usage VALUES (?, ?, ?, ?, '', ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?)"
+            " ON CONFLICT (session_id, model, billing_provider, billing_base_url, billing_mode, task)"
             f" DO UPDATE SET {ADD}, last_seen = excluded.last_seen",
-            (session, model, task, *spent, times[0], times[-1]),
+            (session, model.name, model.provider, model.url, task, *spent, times[0], times[-1]),
         )
-        self.calls += len(times)
+        self.calls += len(calls)
         if not task:
             source = "cron" if session.startswith("cron_") else self.dice.choice(("cli", "telegram"))
             db.execute(
                 f"INSERT INTO sessions VALUES ({', '.join('?' * 11)}) ON CONFLICT (id) DO UPDATE SET {ADD}",
-                (session, source, model, "p" * 20_000, times[0] - 1, *spent),
+                (session, source, model.name, "p" * 20_000, times[0] - 1, *spent),
             )
             messages = [(session, role, "m" * 300, at) for at in times for role in ("user", "assistant")]
             db.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?, NULL, ?)", messages)
 
-    def add_history(self, sessions: int, days: float, jobs: int = len(JOBS)) -> None:
-        """Mostly short cron runs, and chats of which some last for days."""
-        dice, now, models = self.dice, time.time(), list(MODELS)
+    def call_at(self, moment: float) -> Call:
+        return Call(moment, *(self.dice.randint(most // 9, most) for most in (9000, 1500, 60_000)))
+
+    def converse(self, db: sqlite3.Connection, place: int, session: str, model: Model, times: Sequence[float]) -> None:
+        """Main-loop calls in the profile at that place. They reach its log with the next `write_logs`."""
+        calls = [self.call_at(moment) for moment in times]
+        self.count(db, session, model, calls)
+        for number, call in enumerate(calls, 1):
+            self.unlogged[place].append(LogLine(call.at, "INFO", session, call_message(number, model, call)))
+
+    def add_session(self, db: sqlite3.Connection, place: int, start: int, jobs: int) -> None:
+        """Mostly a short cron run, or else a chat that may last for days."""
+        if self.dice.random() < 0.7:
+            job = self.dice.randrange(jobs)
+            session, model, pace = f"cron_{job_id(place, job)}_{stamp_of(start)}", MODELS[job % len(MODELS)], 10
+        else:
+            session = f"{stamp_of(start)}_{self.dice.getrandbits(24):06x}"
+            model, pace = self.dice.choice(MODELS), self.dice.choice((20, 300, 20_000))
+        count = self.dice.randint(1, 11)
+        gap = min(pace, (time.time() - start) / (count + 2))
+        times = [start + (call + 1) * gap for call in range(count)]
+        self.converse(db, place, session, model, times)
+        self.count(db, session, CHEAP, [self.call_at(times[0])], "title_generation")
+        self.count(db, session, CHEAP, [self.call_at(times[-1])], "compression")
+
+    def add_history(self, sessions: int, days: float, jobs: int = len(MODELS)) -> None:
+        now = time.time()
         for place, path in enumerate(self.profiles):
-            ids = [f"{place * jobs + job + 1:012x}" for job in range(jobs)]
-            named = [{"id": job, "name": JOBS[(place + n) % len(JOBS)]} for n, job in enumerate(ids)]
+            named = [{"id": job_id(place, job), "name": JOBS[(place * jobs + job) % len(JOBS)]} for job in range(jobs)]
             (path.parent / "cron").mkdir(exist_ok=True)
             (path.parent / "cron/jobs.json").write_text(json.dumps({"jobs": named}))
-            starts = {int(now - dice.uniform(0.01, days) * DAY) for _ in range(sessions // len(self.profiles))}
+            starts = {int(now - self.dice.uniform(0.01, days) * DAY) for _ in range(sessions // len(self.profiles))}
             with closing(sqlite3.connect(path)) as db, db:
                 for start in sorted(starts):
-                    job, count = dice.randrange(jobs) if dice.random() < 0.7 else None, dice.randint(1, 11)
-                    pace = min(dice.choice((20, 300, 20_000)) if job is None else 10, (now - start) / (count + 2))
-                    times = [start + (call + 1) * pace for call in range(count)]
-                    stamp = time.strftime("%Y%m%d_%H%M%S", time.gmtime(start))
-                    session = f"{stamp}_{dice.getrandbits(24):06x}" if job is None else f"cron_{ids[job]}_{stamp}"
-                    self.spend(db, session, dice.choice(models) if job is None else models[job % len(models)], times)
-                    self.spend(db, session, models[0], times[:1], "title_generation")
-                    self.spend(db, session, models[0], times[-1:], "compression")
+                    self.add_session(db, place, start, jobs)
 
-    def chat(self, count: int, seconds: float = 0.001) -> None:
+    def chat(self, count: int, seconds: float = 0.01) -> None:
         """Calls in each profile's running chat, ending now."""
         for place, path in enumerate(self.profiles):
             times = [time.time() - seconds * back / count for back in range(count, 0, -1)]
             with closing(sqlite3.connect(path)) as db, db:
-                self.spend(db, f"chat-{place}", "glm-5.2", times)
+                self.converse(db, place, f"chat-{place}", MODELS[-1 - place % len(MODELS)], times)
+        self.write_logs()
+
+    def run_away(self, count: int) -> None:
+        """A job of the first profile gets stuck in a loop, which ends now."""
+        times = [time.time() - back / 1000 for back in range(count, 0, -1)]
+        session = f"cron_{job_id(0, MODELS.index(DEAR))}_{stamp_of(times[0])}"
+        with closing(sqlite3.connect(self.profiles[0])) as db, db:
+            self.converse(db, 0, session, DEAR, times)
+        self.write_logs()
+
+    def fail(self) -> None:
+        """The provider turns down a request of the first profile's chat."""
+        message = (
+            f"API call failed (attempt 1/3) error_type=RateLimitError thread=MainThread:1 provider={ON_A_PLAN.provider}"
+            f" base_url={ON_A_PLAN.url} model={ON_A_PLAN.name} summary=HTTP 429: Too many requests"
+        )
+        self.unlogged[0].append(LogLine(time.time(), "WARNING", "chat-0", message))
+        self.write_logs()
+
+    def write_logs(self) -> None:
+        for path, lines in zip(self.profiles, self.unlogged):
+            log = path.parent / "logs" / LOG_NAMES[0]
+            log.parent.mkdir(exist_ok=True)
+            for line in sorted(lines)[-LOGGED_CALLS:]:
+                with open(log, "a", encoding="utf-8") as file:
+                    file.write(line.among_others())
+                if log.stat().st_size > LOG_BYTES:
+                    rotate(log)
+            lines.clear()
+
+    def write_catalogue(self, factor: float = 1) -> None:
+        """Hermes' copy of models.dev, at its real size, with the rates of our models multiplied by `factor`."""
+        models: dict[str, dict[str, object]] = {}
+        for number in range(OTHER_MODELS):
+            name = f"model-{number}"
+            models.setdefault(f"provider-{number % 130}", {})[name] = catalogue_entry(name, 1)
+        for model in MODELS:
+            models.setdefault(model.provider, {})[model.name] = catalogue_entry(model.name, model.rate * factor)
+        catalogue: dict[str, dict[str, object]] = {provider: {"models": models[provider]} for provider in models}
+        catalogue[CHEAP.provider]["api"] = CHEAP.url
+        (self.root / "models_dev_cache.json").write_text(json.dumps(catalogue))
 
     def roll_up(self) -> None:
         """What CC Switch does to rows that are over 30 days old."""
@@ -118,6 +244,14 @@ class Sample:
             f"BEGIN; INSERT INTO usage_daily_rollups SELECT {day}, COUNT(*), {sums} {old} GROUP BY 1, 2, 3, 4;"
             f" DELETE {old}; COMMIT",
         )
+
+
+def rotate(log: Path) -> None:
+    files = [log.with_name(name) for name in LOG_NAMES]
+    for newer, older in reversed(list(zip(files, files[1:]))):
+        if newer.exists():
+            newer.replace(older)
+    log.touch()
 
 
 def run_script(path: Path, script: str) -> None:
