@@ -2,82 +2,89 @@
 
 from __future__ import annotations
 
-import os
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
+from typing import Iterator
 
-from ..sync_script import EARLIEST, EXIT_BAD_HERMES, LATEST, Failure, HermesFile, name_of
-from .reader import Books
-from .spending import Scope
+from ..sync_script import EXIT_BAD_HERMES, Failure, HermesDatabase, name_of
+from .calendar import QUARTER_HOUR
+from .reader import Store, all_of
+from .scope import Scope
+from .sessions import session_info
 
 PAGE = 2000  # messages: with a rollback journal, Hermes cannot write while we read
-SCHEMA = "CREATE TABLE IF NOT EXISTS cost_tools (day, file, tool, calls, PRIMARY KEY (day, file, tool)) WITHOUT ROWID"
+NEEDED_COLUMNS = {"session_id", "role", "tool_name", "timestamp"}
+# `at` is the start of a quarter of an hour, so that the counts serve every time zone.
+SCHEMA = """CREATE TABLE IF NOT EXISTS cost_tools (at INTEGER, file INTEGER, tool TEXT, calls INTEGER,
+    PRIMARY KEY (at, file, tool)) WITHOUT ROWID"""
 ADD = """INSERT INTO cost_tools VALUES (?, ?, ?, ?)
-    ON CONFLICT (day, file, tool) DO UPDATE SET calls = calls + excluded.calls"""
-BY_DAY = f"""SELECT date(timestamp, 'unixepoch', 'localtime'), tool_name, COUNT(*) FROM messages
-    WHERE rowid > ? AND rowid <= ? AND role = 'tool' AND timestamp > {EARLIEST} AND timestamp < {LATEST}
-    GROUP BY 1, 2"""
-LATEST_TOOLS = f"""SELECT role = 'tool', tool_name FROM messages
-    WHERE session_id = ? AND timestamp >= ? AND timestamp < ? ORDER BY timestamp DESC LIMIT {PAGE}"""
+    ON CONFLICT (at, file, tool) DO UPDATE SET calls = calls + excluded.calls"""
+BY_QUARTER_HOUR = f"""
+    SELECT CAST(timestamp AS INTEGER) / {QUARTER_HOUR} * {QUARTER_HOUR}, tool_name, COUNT(*) FROM messages
+    WHERE rowid > ? AND rowid <= ? AND role = 'tool' AND timestamp > 0 GROUP BY 1, 2"""
 
 
-class ToolUse:
-    """Counts by day are kept in the ledger, so that each message is read once."""
+class ToolUse(ExitStack):
+    """The counts are kept in the ledger, so that each message is read once. It closes Hermes' files on leaving."""
 
-    def __init__(self, books: Books) -> None:
-        self.books, self.ledger = books, books.ledger
-        self.sources: dict[int, HermesFile] = {}
-        self.problems: list[str] = []
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self.store, self.ledger = store, store.ledger
+        self.databases: dict[int, HermesDatabase] = {}  # by file
+        self.unreadable: list[str] = []  # profiles
         self.ledger.query(SCHEMA)
 
-    def close(self) -> None:
-        for source in self.sources.values():
-            source.db.close()
-
-    def give_up(self, file: int, failure: Failure) -> None:
-        if failure.code != EXIT_BAD_HERMES:
-            raise failure
-        self.problems.append(f"The tool use of profile {self.books.profile_of[file]} could not be read.")
-        if file in self.sources:
-            self.sources.pop(file).db.close()
+    @contextmanager
+    def reading(self, file: int) -> Iterator[None]:
+        """Gives up on a database that cannot be read."""
+        try:
+            yield
+        except Failure as failure:
+            if failure.code != EXIT_BAD_HERMES:
+                raise
+            self.unreadable.append(self.store.profile_of[file])
+            self.databases.pop(file, None)
 
     def count_new(self) -> None:
-        for file, profile in self.books.local.items():
-            try:
-                if file > 0 and os.path.isfile(profile.path):
-                    source = self.sources[file] = HermesFile(profile)
-                    if source.columns("messages") >= {"session_id", "role", "tool_name", "timestamp"}:
-                        self.count_in(source, file)
-                    else:
-                        self.sources.pop(file).db.close()
-            except Failure as failure:
-                self.give_up(file, failure)
+        for file, profile in self.store.homes.items():
+            if file not in self.store.accounts.collector.read:
+                continue
+            with self.reading(file):
+                database = self.enter_context(HermesDatabase(profile.path))
+                if database.columns("messages") >= NEEDED_COLUMNS:
+                    self.databases[file] = database
+                    self.count_in(database, file)
 
-    def count_in(self, source: HermesFile, file: int) -> None:
+    def count_in(self, database: HermesDatabase, file: int) -> None:
         setting = f"cost_tools_{file}"
-        last, after = source.value("SELECT IFNULL(MAX(rowid), 0) FROM messages"), self.ledger.setting(setting, 0)
+        after, last = self.ledger.setting(setting, 0), database.value("SELECT IFNULL(MAX(rowid), 0) FROM messages")
         while after < last:
-            page = source.query(f"SELECT rowid FROM messages WHERE rowid > ? LIMIT 1 OFFSET {PAGE}", [after])
-            stop = min(page[0][0], last) if page else last
-            for day, tool, calls in source.query(BY_DAY, (after, stop)):
-                self.ledger.query(ADD, (day.decode(), file, name_of(tool) or "unknown", calls))
+            page_end = database.query(f"SELECT rowid FROM messages WHERE rowid > ? LIMIT 1 OFFSET {PAGE}", [after])
+            stop = min(page_end[0][0], last) if page_end else last
+            for at, tool, calls in database.query(BY_QUARTER_HOUR, (after, stop)):
+                self.ledger.query(ADD, (at, file, name_of(tool) or "unknown", calls))
             after = stop
             self.ledger.remember(**{setting: after})
         self.ledger.remember(**{setting: last})  # it falls when Hermes is restored from a backup
 
     def counts(self, scope: Scope) -> dict[str, int]:
         """Of the profiles that are here now: a renamed one has been counted again under its new name."""
-        files = frozenset(self.books.local if scope.files is None else scope.files.intersection(self.books.local))
-        sql = f"SELECT tool, SUM(calls) FROM cost_tools WHERE {Scope(scope.window, files).sql} GROUP BY 1"
-        return dict(self.ledger.query(f"{sql} ORDER BY 2 DESC, 1"))
+        files = frozenset(file for file in self.store.homes if scope.files is None or file in scope.files)
+        condition = all_of(self.store.moment_filters(scope, "at") + self.store.filters(Scope(files=files)))
+        sql = f"SELECT tool, SUM(calls) FROM cost_tools WHERE {condition} GROUP BY tool ORDER BY 2 DESC, tool"
+        return dict(self.ledger.query(sql))
 
-    def longest_streak(self, session: int, scope: Scope) -> tuple[str, int]:
-        """The tool that a session called most often in a row, among its latest messages in the window."""
-        name, file = self.books.names_of([session])[session], self.books.lineage.link(session).file
-        found = []
-        try:
-            if file in self.sources:
-                found = self.sources[file].query(LATEST_TOOLS, (name, *scope.window.moments))
-        except Failure as failure:
-            self.give_up(file, failure)
-        streaks = ((name_of(tool), len(list(run))) for tool, run in groupby(tool for is_tool, tool in found if is_tool))
+    def longest_streak(self, scope: Scope, lead: int) -> tuple[str, int]:
+        """The tool called most often in a row, among the latest messages of the lead's busiest session."""
+        members = self.store.spending_by(scope._replace(leads=frozenset([lead])), "session")
+        busiest = session_info(self.store, max(members, key=lambda session: members[session].calls))
+        sql = f"""
+            SELECT role = 'tool', tool_name FROM messages
+            WHERE session_id = ? AND {all_of(self.store.moment_filters(scope, "timestamp"))}
+            ORDER BY timestamp DESC LIMIT {PAGE}"""
+        tools = []
+        if busiest.file in self.databases:
+            with self.reading(busiest.file):
+                tools = [tool for is_tool, tool in self.databases[busiest.file].query(sql, [busiest.name]) if is_tool]
+        streaks = ((name_of(tool), len(list(uses))) for tool, uses in groupby(tools))
         return max(streaks, key=lambda streak: streak[1], default=("", 0))

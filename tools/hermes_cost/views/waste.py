@@ -2,146 +2,165 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
+from typing import Mapping, NamedTuple
 
 from ..render.money import Currency
-from ..render.report import Row, percent
-from ..store.reader import SPEND, Books, spend_in
-from ..store.spending import Scope, Spend, added
+from ..render.report import Line, percent
+from ..store.calendar import Period
+from ..store.jobs import runs_of
+from ..store.spending import Spending
+from ..store.suspects import Thresholds, chats_begun_before, suspects
 from ..store.tool_use import ToolUse
-from ..sync_script import DOLLAR, NamedTuple, counted
-from .cron import runs_of
-from .sessions import LEAD, Lead, members_of, session_row, sessions_named
+from ..sync_script import DOLLAR, counted, tr, translatable
+from .question import Question
+from .sessions import lead_line
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Iterator, Sequence
+LOOP = translatable("retry loop")
+BLOAT = translatable("much input, little output")
+CACHE_FELL = translatable("falling cache hit rate")
+COST_JUMPED = translatable("cost per run jumped")
+RUNS_JUMPED = translatable("number of runs jumped")
 
-LOOP, BLOAT, CACHE, JUMP = "retry loop", "much input, little output", "falling cache hit rate", "cost per run jumped"
-LOOP_CALLS, SHORT_ANSWER, LONG_STREAK, FAILED_REQUESTS, FAILED_RUNS = 50, 120, 20, 5, 3
-MUCH_INPUT, FRESH_PER_OUTPUT, ANY_PER_OUTPUT = 200_000, 100, 500
+SESSION = Thresholds(
+    loop_calls=50,
+    short_answer=120,
+    long_streak=20,
+    failed_requests=5,
+    much_input=200_000,
+    fresh_per_output=100,
+    any_per_output=500,
+)
+MOST_SESSIONS = 50  # that are examined
+FAILED_RUNS, FAILED_PART = 3, 0.25
 ENOUGH_INPUT, CACHE_FALL = 50_000, 0.2
 MEAN_JUMP, LAST_JUMP, LEAST_JUMP = 1.5, 3, DOLLAR // 100
-MOST_SESSIONS = 50  # that are examined, the dearest first
+RUNS_JUMP, LEAST_MORE_RUNS = 1.5, 10
 
 
 class Finding(NamedTuple):
-    kind: str
+    kind: str  # in English
     subject: str  # session, job or model
-    row: Row
+    line: Line
     evidence: str
 
 
-def short_answers(spend: Spend) -> str:
-    if spend.calls < LOOP_CALLS or spend.usage.output_tokens >= spend.calls * SHORT_ANSWER:
+def findings_of(subject: str, line: Line, evidence_by_kind: Mapping[str, str]) -> list[Finding]:
+    return [Finding(kind, subject, line, evidence) for kind, evidence in evidence_by_kind.items() if evidence]
+
+
+def short_answers(spending: Spending) -> str:
+    calls, output = spending.calls, spending.usage.output_tokens
+    if calls < SESSION.loop_calls or output >= calls * SESSION.short_answer:
         return ""
-    return f"{spend.calls:,} calls that wrote {spend.usage.output_tokens // spend.calls:,} tokens each"
+    return tr("{calls} that wrote {count} tokens each", calls=counted(calls, "call"), count=f"{output // calls:,}")
 
 
-def bloat(spend: Spend) -> str:
-    output, fresh = spend.usage.output_tokens, spend.prompt - spend.usage.cache_read_tokens
-    if spend.prompt < MUCH_INPUT or (fresh < output * FRESH_PER_OUTPUT and spend.prompt < output * ANY_PER_OUTPUT):
+def failed_requests(spending: Spending) -> str:
+    if spending.failed_attempts < SESSION.failed_requests:
         return ""
-    return f"{spend.prompt:,} tokens in ({percent(spend.hit_rate)} from the cache) and {output:,} out"
+    return tr("{count} failed requests", count=f"{spending.failed_attempts:,}")
 
 
-def cache_fall(now: Spend, before: Spend, than: str = "the period before") -> str:
+def bloat(spending: Spending) -> str:
+    prompt, output = spending.prompt, spending.usage.output_tokens
+    fresh = prompt - spending.usage.cache_read_tokens
+    is_lopsided = fresh >= output * SESSION.fresh_per_output or prompt >= output * SESSION.any_per_output
+    if prompt < SESSION.much_input or not is_lopsided:
+        return ""
+    figures = {"input": f"{prompt:,}", "part": percent(spending.hit_rate), "output": f"{output:,}"}
+    return tr("{input} tokens in ({part} from the cache) and {output} out", **figures)
+
+
+def cache_fall(now: Spending, before: Spending, span: str = translatable("the period before")) -> str:
     if min(now.prompt, before.prompt) < ENOUGH_INPUT or (before.hit_rate or 0) - (now.hit_rate or 0) < CACHE_FALL:
         return ""
-    return f"{percent(now.hit_rate)} of {now.prompt:,} input tokens, down from {percent(before.hit_rate)} in {than}"
+    figures = {"part": percent(now.hit_rate), "input": f"{now.prompt:,}", "before": percent(before.hit_rate)}
+    return tr("{part} of {input} input tokens, down from {before} in {span}", span=tr(span), **figures)
 
 
-def jump(now: int, before: int, factor: float, currency: Currency, what: str, than: str) -> str:
-    if not before or now < before * factor or now - before < LEAST_JUMP:
+def cost_jump(currency: Currency, cost: int, before: int, factor: float, sentence: str) -> str:
+    if not before or cost < before * factor or cost - before < LEAST_JUMP:
         return ""
-    return f"{what} cost {currency.amount(now)}, {now / before:,.1f} times the {currency.amount(before)} of {than}"
+    return tr(sentence, cost=currency.amount(cost), times=f"{cost / before:,.1f}", before=currency.amount(before))
 
 
-def findings_of(subject: str, row: Row, *evidence: tuple[str, str]) -> list[Finding]:
-    return [Finding(kind, subject, row, text) for kind, text in evidence if text]
+def failed_runs(job: Line) -> str:
+    runs, failures = job.fact("runs"), job.fact("failures") or 0
+    if failures < FAILED_RUNS or failures < runs * FAILED_PART:
+        return ""
+    return tr("{failed} of {runs} failed", failed=f"{failures:,}", runs=counted(runs, "run"))
 
 
-def job_findings(books: Books, scope: Scope, job: Row, earlier: Row | None) -> list[Finding]:
+def runs_jump(currency: Currency, job: Line, earlier: Line | None, rise: int) -> str:
+    """Every new job begins from no runs, so such a one must also make up half of the period's `rise` in cost."""
+    runs = job.fact("runs")
+    runs_before, cost_before = (earlier.fact("runs"), earlier.spending.cost) if earlier else (0, 0)
+    growth = job.spending.cost - cost_before
+    if runs < runs_before * RUNS_JUMP or runs - runs_before < LEAST_MORE_RUNS or growth < LEAST_JUMP:
+        return ""
+    if not earlier and not 0 < rise <= 2 * growth:
+        return ""
+    figures = {"runs": counted(runs, "run"), "before": f"{runs_before:,}", "growth": currency.amount(growth)}
+    return tr("{runs}, up from {before} in the period before, for {growth} more", **figures)
+
+
+def job_findings(question: Question, job: Line, earlier: Line | None, rise: int) -> list[Finding]:
     """Against the period before, and failing that its last run against its others."""
-    currency, runs, failures = books.request.currency, job.fact("runs"), job.fact("failures")
+    currency, runs = question.currency, job.fact("runs")
     fell = jumped = ""
     if earlier:
-        mean, mean_before = (row.fact("mean_cost_nano") for row in (job, earlier))
-        fell = cache_fall(job.spend, earlier.spend)
-        jumped = jump(mean, mean_before, MEAN_JUMP, currency, "a run", "the period before")
-    if runs >= 3 and job.spend.calls:
-        last = runs_of(books, scope, job.key, 1)[0].spend
-        others = job.spend.without(last)
-        fell = fell or cache_fall(last, others, "the runs before its last")
-        jumped = jumped or jump(last.cost, others.cost // (runs - 1), LAST_JUMP, currency, "its last run", "the others")
-    failing = f"{failures:,} of {runs:,} runs failed" if failures >= FAILED_RUNS and failures * 4 >= runs else ""
-    return findings_of("job", job, (LOOP, failing), (BLOAT, bloat(job.spend)), (CACHE, fell), (JUMP, jumped))
+        fell = cache_fall(job.spending, earlier.spending)
+        sentence = translatable("a run cost {cost}, {times} times the {before} of the period before")
+        jumped = cost_jump(currency, job.fact("mean_cost_nano"), earlier.fact("mean_cost_nano"), MEAN_JUMP, sentence)
+    if runs >= 3 and job.spending.calls:
+        last = runs_of(question.store, question.scope, job.key, 1)[0].spending
+        others = job.spending.without(last)
+        fell = fell or cache_fall(last, others, translatable("the runs before its last"))
+        sentence = translatable("its last run cost {cost}, {times} times the {before} of the others")
+        jumped = jumped or cost_jump(currency, last.cost, others.cost // (runs - 1), LAST_JUMP, sentence)
+    evidence = {
+        RUNS_JUMPED: runs_jump(currency, job, earlier, rise),
+        LOOP: failed_runs(job),
+        BLOAT: bloat(job.spending),
+        CACHE_FELL: fell,
+        COST_JUMPED: jumped,
+    }
+    return findings_of("job", job, evidence)
 
 
-def failed_requests(books: Books, scope: Scope) -> dict[Lead, int]:
-    """From the plugin's call logs, where there are any."""
-    opens, closes = scope.window.moments
-    failures: Counter[Lead] = Counter()
-    for file, profile in books.local.items():
-        if (scope.files is None or file in scope.files) and os.path.isdir(os.path.join(profile.home, "plugin-data")):
-            from ..plugin import call_log
-
-            calls = call_log.read(profile.home, "error")
-            for name, count in Counter(
-                call.session for call in calls if call.failed and opens <= call.time < closes
-            ).items():
-                for session in sessions_named(books, name, frozenset([file]))[-1:]:
-                    lead = books.lineage.lead_of(books.lineage.link(session))
-                    failures[Lead(lead.job, lead.started_at, lead.session)] += count
-    return {lead: count for lead, count in failures.most_common(MOST_SESSIONS) if count >= FAILED_REQUESTS}
-
-
-def suspects(books: Books, scope: Scope) -> list[Lead]:
-    """The dearest of the sessions that are large enough for a rule to fit."""
-    prompt, output = "SUM(input_tokens + cache_read_tokens + cache_write_tokens)", "SUM(output_tokens)"
-    fresh = "SUM(input_tokens + cache_write_tokens)"
-    lopsided = f"{fresh} >= {output} * {FRESH_PER_OUTPUT} OR {prompt} >= {output} * {ANY_PER_OUTPUT}"
-    terse = f"SUM(calls) >= {LOOP_CALLS} AND {output} < SUM(calls) * {SHORT_ANSWER}"
-    fits = f"({prompt} >= {MUCH_INPUT} AND ({lopsided}) OR {terse})"
-    found = books.query(
-        f"SELECT {LEAD} FROM cost_sessions WHERE {scope.sql} GROUP BY {LEAD}"
-        f" HAVING SUM(calls) >= {LONG_STREAK} OR {fits} ORDER BY {fits} DESC, SUM(cost_nano) DESC LIMIT {MOST_SESSIONS}"
-    )
-    return [Lead(*cells) for cells in found]
-
-
-def cache_falls(books: Books, scope: Scope) -> dict[Lead, str]:
-    """Of the chats that went on from the period before."""
-    since, older = scope.window.since, f"job = '' AND started_at < {scope.window.moments[0]}"
-    both = scope.during(scope.window._replace(since=scope.window.before.since))
-    found = books.query(
-        f"SELECT {LEAD}, day >= '{since}', {SPEND} FROM cost_sessions WHERE {older} AND {both.sql} AND lead IN"
-        f" (SELECT lead FROM cost_sessions WHERE {older} AND {scope.sql}) GROUP BY 1, 2, 3, 4"
-    )
-    spends = {(Lead(*cells[:3]), cells[3]): spend_in(cells[4:]) for cells in found}
-    falls = {lead: cache_fall(spend, spends.get((lead, 0), Spend())) for (lead, now), spend in spends.items() if now}
+def cache_falls(question: Question, earlier: Period) -> dict[int, str]:
+    """By lead, of the chats that went on from the period before."""
+    store, scope = question.store, question.scope
+    _, closes = store.calendar.moments(earlier)
+    now = chats_begun_before(store, scope, closes, ENOUGH_INPUT)
+    before = chats_begun_before(store, scope.during(earlier), closes, ENOUGH_INPUT) if now else {}
+    falls = {lead: cache_fall(now[lead], before[lead]) for lead in now if lead in before}
     return {lead: evidence for lead, evidence in falls.items() if evidence}
 
 
-def session_findings(books: Books, scope: Scope, tools: ToolUse) -> Iterator[Finding]:
-    failures, falls = failed_requests(books, scope), cache_falls(books, scope)
-    for lead in dict.fromkeys([*suspects(books, scope), *failures, *falls]):
-        members = members_of(books, scope, lead).get(lead, [])
-        if not members and scope.routes is not None:
-            continue
-        row, spend = session_row(books, lead, members), added(member.spend for member in members)
-        busiest = max(members, key=lambda member: member.spend.calls).session if members else lead.session
-        tool, streak = tools.longest_streak(busiest, scope) if spend.calls >= LONG_STREAK else ("", 0)
-        signs = (
-            counted(failures[lead], "failed request") if lead in failures else "",
-            f"{tool} called {streak:,} times in a row" if streak >= LONG_STREAK else "",
-            short_answers(spend),
-        )
-        evidence = (LOOP, "; ".join(filter(None, signs))), (BLOAT, bloat(spend)), (CACHE, falls.get(lead, ""))
-        yield from findings_of("session", row, *evidence)
+def tool_streak(question: Question, lead: int, spending: Spending, tool_use: ToolUse) -> str:
+    if spending.calls < SESSION.long_streak:
+        return ""
+    tool, streak = tool_use.longest_streak(question.scope, lead)
+    if streak < SESSION.long_streak:
+        return ""
+    return tr("{tool} called {count} times in a row", tool=tool, count=f"{streak:,}")
 
 
-def model_findings(rows: Sequence[Row], before: dict[str, Spend]) -> Iterator[Finding]:
-    for row in rows:
-        yield from findings_of("model", row, (CACHE, cache_fall(row.spend, before.get(row.key, Spend()))))
+def session_findings(question: Question, earlier: Period | None, tool_use: ToolUse) -> list[Finding]:
+    falls, findings = cache_falls(question, earlier) if earlier else {}, []
+    for lead in dict.fromkeys([*suspects(question.store, question.scope, SESSION, MOST_SESSIONS), *falls]):
+        line = lead_line(question, lead)
+        spending = line.spending
+        signs = failed_requests(spending), tool_streak(question, lead, spending, tool_use), short_answers(spending)
+        evidence = {LOOP: "; ".join(filter(None, signs)), BLOAT: bloat(spending), CACHE_FELL: falls.get(lead, "")}
+        findings += findings_of("session", line, evidence)
+    return findings
+
+
+def model_findings(now: Mapping[str, Spending], before: Mapping[str, Spending]) -> list[Finding]:
+    findings = []
+    for model, spending in now.items():
+        fell = cache_fall(spending, before.get(model, Spending()))
+        findings += findings_of("model", Line(model, spending), {CACHE_FELL: fell})
+    return findings
