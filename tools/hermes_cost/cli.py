@@ -121,6 +121,11 @@ def perform(request: Request, also: Sequence[Profile]) -> int:
     if request.version:
         say(f"hermes-cost {__version__}")
         return 0
+    if request.view == "alerts":
+        from .views.alerts import watch
+
+        watch(request, also, lambda data: save(request.output, data, announce=False) if request.output else emit(data))
+        return 0
     return answer(request, also)
 
 
