@@ -61,7 +61,7 @@ class BookingFirst(ScriptTest):
         h = vps.hermes()
         h.call("pruned", 3)
         h.execute("job", noon(1))
-        vps.run_checked("--check", code=42)
+        vps.run_checked("--check", code=20)
         vps.run_checked("--book", "--dry-run")
         self.assertFalse(vps.ledger.exists())
         self.assertEqual(vps.run_checked("--", "--book", **SCHEDULED).stdout, "")

@@ -68,7 +68,7 @@ class CommandLine(ScriptTest):
                 progress.advance(500)
                 progress.started -= 2
                 progress.advance(500)
-            self.assertEqual(screen.getvalue().strip(), "Writing: 1,000 of 2,000" * on_terminal)
+            self.assertEqual(screen.getvalue().strip(), "Writing: 1,000 / 2,000" * on_terminal)
 
     def test_running_out_of_memory_does_not_advise_a_new_ledger(self):
         self.m.hermes().call("a")

@@ -218,11 +218,11 @@ class Identity(ScriptTest):
 
     def test_a_container_keeps_its_label_through_new_host_names(self):
         box = self.m.server()
-        for day in range(13, 1, -1):
+        for day in range(14, 2, -1):
             for profile in ("default", "bots"):
                 box.hermes(profile).call(f"{profile} {day}", at=noon(day))
             self.sync_from(box, f"{day:012x}", noon(day) + 99)
-        self.assertEqual(self.labels(), ["00000000000d/bots", "00000000000d/default"])
+        self.assertEqual(self.labels(), ["00000000000e/bots", "00000000000e/default"])
         self.assertEqual(len(self.m.json_checked("--check", code=42)["sources"]), 2)
 
     def test_a_clone_is_a_machine_of_its_own_once_the_first_exports_again(self):

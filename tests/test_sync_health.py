@@ -96,7 +96,7 @@ class Health(ScriptTest):
     def test_check_lists_every_known_source_with_the_time_of_its_data(self):
         m, vps, made = self.m, self.m.server(), noon(30)
         vps.hermes().call("there", 3, at=noon(31))
-        m.run_checked("--check", code=42)
+        m.run_checked("--check", code=10)
         m.sync_checked("--import", vps.export_as("far-away", m.home / "export", at=made))
         m.server("near").hermes().call("near")
         m.sync_checked("--import", m.server("near").export_as("near", m.home / "export"))

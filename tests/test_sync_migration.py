@@ -44,7 +44,7 @@ class Migration(ScriptTest):
     def test_sessions_go_on_where_they_were(self):
         h = self.m.hermes(logs="0.19")
         chat(h, "chat", 3, noon(2))
-        h.call("before the baseline", 2, at=noon(1))
+        h.call("before the baseline", 2, at=noon(1) + 0.5)
         self.assert_rows_are_calls_since(noon(3))
         self.m.assert_agrees()
 

@@ -247,4 +247,4 @@ class Mistakes(ScriptTest):
         self.m.write_prices({"model": "glm-*"})
         self.assert_refused("rule 1")
         self.assertEqual(in_ledger(self.m, "SELECT SUM(calls) FROM entries"), [(1,)])
-        self.assertIn("prices.json", self.m.json_checked("--check", code=42)["problems"][0])
+        self.assertIn("prices.json", self.m.json_checked("--check", code=2)["problems"][0])

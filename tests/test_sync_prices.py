@@ -139,6 +139,7 @@ class Sources(ScriptTest):
     def test_a_cost_does_not_depend_on_when_the_sync_ran(self):
         cold, warm = (20_000, 500, 0, 0), (2_000, 500, 60_000, 0)
         priced = {"tokens": cold, "cost": price("gpt-5", cold), **SNAPSHOT}
+        model = "MiniMax-M2.7"  # Hermes' table has no cache rate for it
         unpriced = {"tokens": warm, **UNKNOWN}
         for case, calls in {
             "cold first": (priced, unpriced, unpriced),
@@ -147,8 +148,9 @@ class Sources(ScriptTest):
             for in_between in (True, False):
                 with self.subTest(case, in_between=in_between):
                     m = self.another_machine()
+                    m.dashboard.sql("UPDATE model_pricing SET model_id = ? WHERE model_id = 'gpt-5'", model)
                     for number, call in enumerate(calls):
-                        m.hermes(logs="0.22").call("a", at=noon(1) + 1000 * number, model="gpt-5", **call)
+                        m.hermes(logs="0.22").call("a", at=noon(1) + 1000 * number, model=model, **call)
                         if in_between:
                             m.run_checked()
                     self.assert_costs({"a": price("gpt-5", cold) + 2 * price("gpt-5", warm)})

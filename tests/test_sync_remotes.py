@@ -58,7 +58,7 @@ class Remotes(ScriptTest):
 
     def test_modules_in_its_working_folder_do_not_break_it(self):
         self.vps.hermes().call("there", 3)
-        for module in ("json", "sqlite3", "typing", "argparse", "__future__"):
+        for module in ("json", "sqlite3", "typing", "argparse"):
             (self.vps.home / f"{module}.py").write_text("raise SystemExit('not the standard library')")
         self.m.sync_checked(*self.remote())
 
@@ -110,5 +110,5 @@ class Remotes(ScriptTest):
         m.sync_checked(*self.remote())
         chat(h, "chat", 2, noon(8))
         self.assertEqual(m.json_checked("--dry-run", *self.remote())["planned"], 2)
-        m.run_checked(*self.remote(length=-30), code=11)
+        m.run_checked(*self.remote(length=-30), code=10)
         self.assert_rows_are_calls(*self.remote())

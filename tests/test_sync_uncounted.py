@@ -75,7 +75,7 @@ class Uncounted(ScriptTest):
 
     def test_not_while_a_call_of_its_session_lacks_a_record(self):
         chat(self.h, "a", 2, noon(2))
-        self.m.hermes().call("a", at=noon(2) + 100)
+        self.m.hermes().call("a", at=noon(2) + 100, tokens=REVIEW[1])
         self.h.review("a", REVIEW[0], at=noon(2) + 200, shown=False)
         self.assert_rows_are_calls()
 
@@ -134,7 +134,7 @@ class Uncounted(ScriptTest):
     def test_it_is_withheld_if_its_route_may_be(self):
         h = self.h
         h.call("proxied", at=noon(5), url=PROXY, shown=False)
-        h.call("direct", at=noon(4))
+        h.call("direct", at=noon(4) + 0.5)
         h.review("proxied", REVIEW[0], at=noon(3), shown=False)
         h.review("deleted", REVIEW[0], at=noon(3) + 60, shown=False)
         h.review("direct", REVIEW[0], at=noon(3) + 120)

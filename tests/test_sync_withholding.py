@@ -11,7 +11,7 @@ class Withholding(ScriptTest):
         m.dashboard.sql("UPDATE proxy_config SET listen_port = 3088")
         h.call("proxied", 4, url="http://localhost:3088/v1", shown=False)
         h.call("excluded", 2, provider="openai", shown=False)
-        h.call("ollama", 3, url="http://127.0.0.1:11434/v1")
+        h.call("ollama", 3, url="http://127.0.0.1:11434/v1", true_cost=0)
         h.call("keyed", 1, url=f"https://user:{SECRET}@relay.example/{SECRET}/v1?key={SECRET}")
         codex = m.hermes("codex")
         codex.path.with_name("config.yaml").write_text(
@@ -79,7 +79,8 @@ class Withholding(ScriptTest):
 
     def test_a_proxy_that_listens_everywhere_is_reached_by_any_private_host(self):
         private = ("172.28.16.1", "192.168.1.20", "10.1.2.3", "desktop.local", "host.docker.internal", "[fd00::1]")
-        for address, reached in (("0.0.0.0", private), ("::", private), ("192.168.1.20", ["192.168.1.20"])):
+        by_one_address = ("192.168.1.20", "host.docker.internal")
+        for address, reached in (("0.0.0.0", private), ("::", private), ("192.168.1.20", by_one_address)):
             with self.subTest(address):
                 m = self.another_machine()
                 m.dashboard.sql("UPDATE proxy_config SET listen_address = ?", address)

@@ -299,6 +299,7 @@ class Hermes(Database):
         for path, older in reversed(list(zip(paths, paths[1:]))):
             if path.exists():
                 path.replace(older)
+        self.log_path.parent.mkdir(exist_ok=True)
         self.log_path.touch()
 
     def log_by_plugin(self, session, at, tokens=(1001, 103, 5007, 53), latency=2.5, **fields):
