@@ -4,16 +4,15 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 from unittest import mock
 
-from cost_world import Context, PluginTest, plugin
+from plugin_world import PluginTest, plugin
 from world import PROJECT, SECRET
 
 WRITER = """
 import sys, threading
 sys.path.insert(0, sys.argv[1])
-from cost_world import plugin
+from plugin_world import plugin
 log = plugin("plugin.call_log")
 log.LARGEST, log.KEPT_LINES = 20_000, 10**6  # rewritten again and again, with nothing to drop
 def write(thread):
@@ -35,7 +34,8 @@ class CallLog(PluginTest):
         return [json.loads(line) for line in self.path.read_text().splitlines()]
 
     def sessions(self):
-        return [call.session for call in self.log.read(str(self.home))][::-1]
+        path = self.home / "plugin-data/hermes-cost/calls.jsonl"
+        return [call.session for call in map(self.log.call_on, path.read_bytes().splitlines()) if call]
 
     def test_each_hook_writes_one_line_and_no_content(self):
         private = {"base_url": f"https://x.example/{SECRET}", "request": {"key": SECRET}, "assistant_message": SECRET}
@@ -67,6 +67,11 @@ class CallLog(PluginTest):
         )
         self.assertNotIn(SECRET, self.path.read_text())
 
+    def test_the_first_token_is_in_seconds_from_the_start_where_hermes_gives_it(self):
+        for first_chunk_at in (1.8e9 + 0.25, None, 1.8e9 - 1):
+            self.fire("post_api_request", "s", started_at=1.8e9, first_chunk_at=first_chunk_at)
+        self.assertEqual([line.get("first_token") for line in self.lines()], [0.25, None, None])
+
     def test_a_strange_payload_raises_nothing_and_leaks_nothing(self):
         fields = (
             "session_id",
@@ -75,6 +80,8 @@ class CallLog(PluginTest):
             "error",
             "error_type",
             "api_duration",
+            "started_at",
+            "first_chunk_at",
             "ended_at",
             "aux_task",
             "retry_count",
@@ -93,14 +100,13 @@ class CallLog(PluginTest):
             ValueError(SECRET),
             "x" * 10**6,
         )
-        for hook in self.context.hooks.values():
+        for hook in ("post_api_request", "api_request_error", "post_auxiliary_call"):
             for value in values:
-                self.assertIsNone(hook(**dict.fromkeys(fields, value)))
+                self.assertIsNone(self.context.hooks[hook](**dict.fromkeys(fields, value)))
         self.assertEqual((len(self.lines()), len(self.sessions())), (36, 36))
         self.assertNotIn(SECRET, self.path.read_text())
         self.assertLess(self.path.stat().st_size, 10_000)
-        self.ask("/cost log 40")
-        self.ask("/aux all models")
+        self.assertIn("Auxiliary calls cost", self.ask("/aux all models"))
 
     def test_a_full_disk_raises_nothing_and_spoils_nothing(self):
         self.fire("post_api_request", "before")
@@ -156,21 +162,3 @@ class CallLog(PluginTest):
         self.home = self.m.root / "profiles/work"
         self.fire("post_api_request", "there")
         self.assertEqual((self.sessions(), [line["session"] for line in self.lines()]), (["there"], ["here"]))
-
-    def test_a_hook_that_hermes_lacks_is_not_registered(self):
-        self.add_module("hermes_cli.plugins", VALID_HOOKS={"post_api_request", "api_request_error", "pre_tool_call"})
-        plugin().register(context := Context())
-        self.assertEqual(
-            (list(context.hooks), list(context.commands)), (["post_api_request", "api_request_error"], ["cost", "aux"])
-        )
-
-    def test_loading_the_plugin_imports_nothing_more(self):
-        program = (
-            "import sys, __future__, cost_world; before = set(sys.modules), list(sys.path);"
-            "cost_world.plugin().register(cost_world.Context());"
-            "print(sorted(set(sys.modules) - before[0]), sys.path == before[1])"
-        )
-        shown = subprocess.run(
-            [sys.executable, "-c", program], cwd=Path(__file__).parent, input="", capture_output=True, text=True
-        )
-        self.assertEqual(shown.stdout.strip(), "['hermes_plugins', 'hermes_plugins.hermes_cost'] True", shown.stderr)

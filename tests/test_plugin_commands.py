@@ -1,139 +1,136 @@
-"""/cost and /aux, against a stand-in for Hermes' plugin host."""
+"""What /cost and /aux answer, against a stand-in for Hermes' plugin host."""
 
 import asyncio
 import builtins
 import os
-import sys
+import re
+import threading
 import time
-import types
 from unittest import mock
 
-from cost_world import PluginTest, plugin, run_job, write_jobs
-from world import DAY, MILLION, noon
+from cost_world import flat
+from plugin_world import Context, OldGateway, PluginTest, plugin
+from world import DAY, SECRET, noon
 
 
-class Chats(PluginTest):
+class Cost(PluginTest):
     def setUp(self):
         super().setUp()
-        self.h.call("mine", 2, at=noon(50))
+        self.h.call("mine", 2, at=noon(50), every=9)
         self.h.call("mine", 1, task="title_generation", model="gpt-5")
         self.h.call("helper", 4, source="subagent", parent="mine")
-        self.h.call("alice-chat", 10, source="telegram", model="alice-model")
-        self.h.call("bob-chat", 20, source="telegram")
-        self.h.sql("UPDATE sessions SET session_key = 'telegram:' || id WHERE source = 'telegram'")
+        self.h.call("last-week", 10, at=noon(6), every=9)
+        self.h.call("last-month", 20, at=noon(29), every=9)
         self.m.hermes("work").call("elsewhere", 100)
-        for session, tokens in (("helper", 111), ("alice-chat", 222), ("bob-chat", 333)):
-            self.fire("post_api_request", session, (tokens, 1, 0, 0))
+        self.in_terminal("mine")
 
-    def in_gateway(self, key=""):
-        os.environ.update(_HERMES_GATEWAY="1", HERMES_SESSION_ID="alice-chat")
-        self.add_module("gateway.session_context", get_session_env=lambda name: key or os.environ.get(name, ""))
+    def test_cost_is_this_session_with_its_subagents_and_auxiliary_calls(self):
+        self.assertRegex(self.ask("/cost"), r"^This session cost ~\$0.0700 so far, for 7 calls.*helper ~\$0.0400")
+        self.assertIn("for 5 calls", self.ask("/cost --days 7"))
+        self.in_terminal("just-opened")
+        for line in ("/cost", "/cost log"):
+            self.assertEqual(self.ask(line), "This session has no usage so far.")
 
-    def test_in_the_terminal_cost_is_this_session_with_its_subagents_and_auxiliary_calls(self):
-        self.context._manager = types.SimpleNamespace(_cli_ref=types.SimpleNamespace(session_id="mine"))
-        self.assertIn("This session cost ~$0.0700 in all, for 7 calls.", self.ask("/cost"))
-        self.assertIn("7,007 input, 721 output, 35,049 cache read, 371 cache write", self.ask("/cost"))
-        self.assertRegex(self.ask("/cost log"), "The last 1 request of this session.* input 111,")
-        self.context._manager._cli_ref.session_id = "just-opened"
-        self.assertEqual(self.ask("/cost"), "This session has no usage so far.")
-
-    def test_a_subagent_that_took_over_the_variable_does_not_become_this_session(self):
-        os.environ["HERMES_SESSION_ID"] = "helper"
-        self.assertIn("for 7 calls", self.ask("/cost"))
+    def test_today_week_and_month(self):
+        for word, calls in (("today", 105), ("Week", 115), ("month", 135)):
+            self.assertRegex(self.ask(f"/cost {word}"), f"for {calls} calls. model: glm-5.2")
 
     def test_profile_and_fleet(self):
-        self.assertIn("(profile default), for 35 calls", self.ask("/cost profile"))
+        self.assertRegex(self.ask("/cost profile"), r"\(profile default\), for 35 calls.* on course for")
         self.assertRegex(self.ask("/cost fleet \u2014all"), r"for 137 calls.* work ~\$1.00 .* default ~\$0.37")
         self.home = self.m.root / "profiles/work"
         self.assertIn("(profile work), for 100 calls", self.ask("/cost profile"))
 
-    def test_a_gateway_that_does_not_say_who_asks_shows_the_profiles_totals(self):
-        self.in_gateway()
-        os.environ["HERMES_SESSION_KEY"] = "telegram:alice-chat"  # left over, and shared by every chat
-        for line in ("/cost", "/cost log", "/cost session", "/aux session"):
-            reply = self.ask(line)
-            self.assertIn("does not say which session is asking, so these are the profile's totals", reply)
-            self.assertNotRegex(reply, "alice|222")
+    def test_log_lists_this_sessions_calls_and_failures_at_the_users_rates(self):
+        self.m.write_prices({"model": "*", "input": 1, "output": 100, "cache_read": 0})
+        self.h.fail("s", noon(1))
+        self.h.call("s", at=noon(1) + 10, tokens=(10**5, 0, 0, 0), latency=1.5)
+        self.h.call("s", at=noon(1) + 20, tokens=(1, 10**5, 0, 0), latency=7)
+        self.in_terminal("s")
+        self.assertRegex(
+            self.ask("/cost log"),
+            r"^This session cost \$10.10 .* \$10.00 .* 100,000, latency 7.0s .* \$0.10 .* 1.5s .* failed: 429",
+        )
+        self.assertEqual(re.findall(r"latency \S+", self.ask("/cost log 1")), ["latency 7.0s"])
 
-    def test_a_chat_session_in_the_variable_is_not_trusted_even_without_a_sign_of_a_gateway(self):
-        os.environ["HERMES_SESSION_ID"] = "alice-chat"
-        for line in ("/cost", "/cost log"):
-            self.assertIn("the profile's totals", self.ask(line))
+    def test_help_names_every_word_and_reads_nothing(self):
+        for line in ("/cost help", "/cost --help", "/cost daily -h"):
+            for word in ("log", "today", "week", "month", "profile", "fleet", "cron"):
+                self.assertIn(f"/cost {word}", self.ask(line))
+        self.assertIn("/aux clear", self.ask("/aux help"))
+        self.assertFalse(self.m.ledger.exists())
 
-    def test_a_gateway_that_says_who_asks_shows_that_session_only(self):
-        self.in_gateway("telegram:bob-chat")
-        self.assertRegex(self.ask("/cost"), r"^``` This session cost ~\$0.2000 in all, for 20 calls.*```$")
-        self.assertRegex(self.ask("/cost log"), "The last 1 request of this session.* input 333,")
-        self.assertIn("for 20 calls", self.ask("/cost session bob-chat"))
-        self.h.call("alice-chat", 2, tokens=MILLION)
-        for line in ("/cost sessions", "/cost review", "/cost session alice", "/cost session alice-chat"):
-            self.assertNotIn("alice-chat", self.ask(line))
+    def test_every_view_answers_by_name_within_a_phones_width(self):
+        self.h.run_job("news", noon(1), 3)
+        self.h.write_jobs(news="Bob's \u65e9\u62a5 ``` @everyone")
+        arguments = {"session": "mine", "budget": "--daily 100", "breakdown": "--by model,job"}
+        for view in plugin("plugin.slash").CHAT_VIEWS:
+            reply = self.handle(f"/cost {view} {arguments.get(view, '')}")
+            self.assertRegex(reply, r"\$\d", view)
+            self.assertNotIn(SECRET, reply)
+            self.assertLessEqual(max(map(plugin("sync_script").width_of, reply.split("\n"))), 36, reply)
+        self.assertIn("It had 1 run", self.ask("/cost cron Bob's\u3000\u65e9\u62a5"))
+        self.assertEqual(self.send(OldGateway(self.home), "bob", "/cost cron").count("```"), 2)
+
+    def test_a_reply_fits_the_platform_and_keeps_its_total(self):
+        for number in range(120):
+            self.h.call("mine", model=f"model-{number}-" + "\U0001f600" * 10)
+        for limit in (4096, 2000, 450):
+            reply = self.send(OldGateway(self.home, limit), "bob", "/cost models --limit 0")
+            self.assertIn(len(reply.encode("utf-16-le")) // 2, range(limit // 2, limit + 1))
+            self.assertRegex(flat(reply), r"more\) .* total ~\$1.55 ")
+        reply = self.send(OldGateway(self.home, 160), "bob", "/cost help")
+        self.assertRegex(reply, r"(?s)^```\n.{100,148}\n\.\.\.\n```$")
+
+    def test_replies_and_the_menu_follow_hermes_language(self):
+        self.translate({"This session": "\u672c\u4f1a\u8bdd", "What auxiliary calls cost": "\u8f85\u52a9"})
+        self.assertIn("This session", self.ask("/cost"))
+        self.h.configure("display:\n  language: zh\n")
+        self.assertIn("\u672c\u4f1a\u8bdd", self.send(OldGateway(self.home, bob="mine"), "bob", "/cost"))
+        plugin().register(context := Context())
+        self.assertEqual(context.descriptions["aux"], "\u8f85\u52a9")
+        os.environ["HERMES_USAGE_SYNC_LANG"] = "en"
+        self.assertIn("This session", self.ask("/cost"))
 
     def test_a_gateways_event_loop_is_not_held_up(self):
+        threads = []
+
         async def gateway():
-            pending = self.context.commands["cost"]("fleet")
-            self.assertFalse(self.m.ledger.exists())
-            return await pending
+            with mock.patch.object(plugin("plugin.slash"), "answer", lambda *_: threads.append(threading.get_ident())):
+                await self.handle("/cost")
 
-        self.assertIn("135 calls", asyncio.run(gateway()))
+        asyncio.run(gateway())
+        self.assertEqual([thread == threading.get_ident() for thread in threads], [False])
 
-    def test_every_view_answers_by_name(self):
-        run_job(self.h, "news", noon(1), 3)
-        write_jobs(self.h, news="Bob's \u65e9\u62a5 ``` @everyone")
-        arguments = {"session": "mine", "budget": "--daily 100"}
-        for view in plugin("request").VIEWS:
-            self.assertRegex(self.ask(f"/cost {view} {arguments.get(view, '')}"), r"~\$\d", view)
-        self.assertIn("It had 1 run", self.ask("/cost cron Bob's \u65e9\u62a5"))
-        self.in_gateway()
-        self.assertEqual(self.ask("/cost cron").count("```"), 2)
-
-    def test_a_chat_cannot_name_files_or_commands(self):
-        for flag in ("--html", "--output", "--state-db", "--hermes-db", "--remote", "--import"):
-            self.assertIn(f"There is no option {flag}", self.ask(f"/cost daily {flag} {self.m.home.name}"))
+    def test_a_chat_cannot_name_files_or_commands_or_use_up_the_alerts(self):
+        for flag in ("--html", "--output", "--state-db", "--hermes-db", "--remote", "--import", "--pause-runaways"):
+            for word in ("", "log", "profile", "fleet", "today", "daily"):
+                self.assertIn(f"There is no option {flag}", self.ask(f"/cost {word} {flag} x"))
+        self.assertIn("There is no /cost alerts", self.ask("/cost alerts"))
         self.assertFalse(self.m.ledger.exists())
 
     def test_mistakes_and_trouble_get_an_answer(self):
         self.assertIn("Try fleet", self.ask("/cost flet"))
         self.assertIn("Try models", self.ask("/aux modles"))
-        self.assertIn("no option --model", self.ask("/cost log --model gpt-5"))
+        self.assertIn("do not go with this session", self.ask("/cost log --job news"))
         self.assertIn("not closed", self.ask('/cost cron "news'))
-        self.assertIn("/aux clear", self.ask("/aux help"))
         self.m.write_prices({"imput": 1})
         self.assertIn("imput", self.ask("/cost"))
+        self.assertRegex(flat(self.send(OldGateway(self.home), "bob", "/cost")), "^``` The costs cannot be read[^/]*$")
 
-    def test_hermes_database_is_only_opened_through_sqlite_and_its_path_is_left_alone(self):
-        self.in_gateway("telegram:bob-chat")
-        before = self.h.fingerprint(), list(sys.path)
+    def test_hermes_databases_are_only_opened_through_sqlite(self):
+        """Closing any other handle on one would drop the locks of the Hermes that we run in."""
+        self.h.run_job("news", noon(1))
+        self.context._manager = None
+        self.in_server("gateway.run", "agent:main:bob")
+        before = self.h.fingerprint()
         with mock.patch("builtins.open", wraps=builtins.open) as files, mock.patch("os.open", wraps=os.open) as raw:
             for line in ("/cost", "/cost log", "/cost review", "/cost cron", "/aux"):
                 self.ask(line)
         opened = [os.path.basename(str(call[0][0])) for call in files.call_args_list + raw.call_args_list]
-        self.assertIn("calls.jsonl", opened)
+        self.assertIn("agent.log", opened)
         self.assertEqual([name for name in opened if name.startswith(("state.db", "executions.db"))], [])
-        self.assertEqual((self.h.fingerprint(), sys.path), before)
-
-
-class Log(PluginTest):
-    def test_requests_share_what_hermes_charged_and_failures_cost_nothing(self):
-        self.fire("api_request_error", "s", None, error={"type": "Timeout"}, status_code=504)
-        for tokens, cost in ((100_000, 0.1), (300_000, 0.3)):
-            self.h.call("s", tokens=(tokens, 0, 0, 0), cost=cost)
-            self.fire("post_api_request", "s", (tokens, 0, 0, 0))
-        self.fire("post_api_request", "s", None)
-        self.assertRegex(
-            self.ask("/cost log"),
-            r"4 requests of this profile cost ~\$0.4000.* failed: Timeout 504 .* ~\$0.1000 input 100,000, output 0, "
-            r"time 1.5s .* ~\$0.3000 input 300,000.* no usage reported "
-            r"total ~\$0.4000 input 400,000, output 0, time 6.0s",
-        )
-        self.assertIn("last 2 requests", self.ask("/cost log 2"))
-
-    def test_the_users_rates_price_a_request_exactly(self):
-        self.m.write_prices({"model": "*", "input": 1, "output": 100, "cache_read": 0})
-        for tokens in ((10**6, 0, 0, 0), (0, 10**6, 0, 0)):
-            self.h.call("s", tokens=tokens)
-            self.fire("post_api_request", "s", tokens)
-        self.assertRegex(self.ask("/cost log"), r" \$1.00 input.* \$100.00 input.* total \$101.00")
+        self.assertEqual(self.h.fingerprint(), before)
 
 
 class Auxiliary(PluginTest):
@@ -143,6 +140,7 @@ class Auxiliary(PluginTest):
         self.h.call("s", 2, task="compression", tokens=(100, 10, 1000, 1), cost=0.001)
         self.h.call("old", 3, task="vision", model="gpt-5", at=time.time() - DAY - 1800)
         self.m.hermes("work").call("w", 9, task="compression")
+        self.in_terminal("old")
 
     def attempt(self, tokens=(100, 10, 1000, 1), **payload):
         usual = {"aux_task": "compression", "retry_count": 0, "streaming": False, "error": None, "error_type": None}
@@ -150,38 +148,29 @@ class Auxiliary(PluginTest):
 
     def test_without_the_hook_the_ledger_is_enough(self):
         self.assertRegex(
-            self.ask("/aux"),
-            r"24 hours. task: compression ~\$0.0020 calls 2, failed -, input 2,202, output 20, time - total",
+            self.ask("/aux"), r"24 hours. task: compression ~\$0.0020 calls 2, failed -, input 2,202, output 20, time -"
         )
         self.assertRegex(self.ask("/aux all"), r"vision ~\$0.0300 calls 3.* total ~\$0.0320 calls 5")
         self.assertRegex(self.ask("/aux all models"), r"model: gpt-5 ~\$0.0300 .* glm-5.2 ~\$0.0020")
-        os.environ["HERMES_SESSION_ID"] = "old"
-        self.assertRegex(self.ask("/aux session"), r"in this session. task: vision .* total ~\$0.0300")
+        self.assertRegex(self.ask("/aux session"), r"\$0.0300 in this session. task: vision")
 
     def test_the_hook_adds_failures_and_time_and_counts_nothing_twice(self):
         self.attempt(None, error="boom", error_type="APIError")
         self.attempt(retry_count=1)
-        self.attempt(None, streaming=True, model="an-alias", response_model=None)
+        self.attempt(None, streaming=True, model="an-alias")
         for line in ("/aux", "/aux models"):
-            reply = self.ask(line)
-            self.assertIn("total ~$0.0020 calls 3, failed 1, input 2,202, output 20, time 4.5s", reply)
-            self.assertIn("2 attempts without usage", reply)
+            self.assertIn("~$0.0020 calls 2, failed 1, input 2,202, output 20, time 4.5s", self.ask(line))
+        self.assertNotIn("compression", self.ask("/aux session"))
 
-    def test_what_only_the_log_knows_is_shown_without_a_cost(self):
-        self.attempt(aux_task="approval")
-        self.assertRegex(
-            self.ask("/aux"),
-            r"approval \$0.0000 calls 1, failed 0, input 1,101.* 1,111 of the tokens are only in the call log",
-        )
+    def test_an_answer_that_hermes_did_not_count_is_mentioned(self):
+        for _ in range(3):
+            self.attempt()
+        self.assertIn("The call log has 1 call that Hermes did not count.", self.ask("/aux"))
 
     def test_clear_deletes_the_attempts_and_nothing_else(self):
         self.attempt(None, error_type="APIError")
         self.fire("post_api_request", "s")
         self.assertIn("failed 1", self.ask("/aux"))
-        ledger = self.m.ledger.read_bytes()
-        self.assertRegex(
-            self.ask("/aux clear"), "Deleted 1 auxiliary attempt from the call log. The ledger is untouched"
-        )
-        self.assertEqual(self.m.ledger.read_bytes(), ledger)
+        self.assertIn("Deleted 1 auxiliary attempt from the call log.", self.ask("/aux clear"))
         self.assertIn("calls 2, failed -", self.ask("/aux"))
-        self.assertIn("last 1 request", self.ask("/cost log"))
+        self.assertEqual(len((self.home / "plugin-data/hermes-cost/calls.jsonl").read_bytes().splitlines()), 1)

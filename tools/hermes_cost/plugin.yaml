@@ -1,3 +1,8 @@
 name: hermes-cost
-version: 2.0.0
-description: "/cost and /aux: what this session, each profile, model, task and cron job cost"
+version: 2.1.0
+description: "/cost, /aux, `hermes cost` and a Costs tab: what each session, profile, model, provider and cron job cost"
+provides_hooks:
+  - post_api_request
+  - api_request_error
+  - post_auxiliary_call
+  - pre_gateway_dispatch

@@ -8,12 +8,13 @@ from __future__ import annotations
 import errno
 import json
 import os
-import re
 import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
 from typing import Any, Iterator, Mapping, NamedTuple
+
+from ..sync_script import tr
 
 FORMAT = 1
 LARGEST, KEPT_LINES = 2_000_000, 5000
@@ -35,6 +36,7 @@ class Call(NamedTuple):
     retry_count: int | None = None
     streaming: bool | None = None
     duration: float | None = None
+    first_token: float | None = None  # seconds from the request's start
     status: str = "ok"
     status_code: int | None = None
     error: str = ""  # the name of its class
@@ -45,8 +47,12 @@ class Call(NamedTuple):
         return self.status != "ok"
 
 
+def data_folder_in(home: str) -> str:
+    return os.path.join(home, "plugin-data", "hermes-cost")
+
+
 def path_in(home: str) -> str:
-    return os.path.join(home, "plugin-data", "hermes-cost", "calls.jsonl")
+    return os.path.join(data_folder_in(home), "calls.jsonl")
 
 
 def name_in(value: object) -> str:
@@ -79,7 +85,8 @@ def checked(fields: Mapping[str, Any], usage: object) -> Call:
         response_model=name_in(fields.get("response_model")),
         retry_count=count_in(fields.get("retry_count")),
         streaming=fields["streaming"] if isinstance(fields.get("streaming"), bool) else None,
-        duration=number_in(fields.get("duration", fields.get("api_duration"))),
+        duration=number_in(fields.get("duration")),
+        first_token=number_in(fields.get("first_token")),
         status="ok" if fields.get("status") == "ok" else "error",
         status_code=count_in(fields.get("status_code")),
         error=error if error.replace(".", "_").isidentifier() else "",
@@ -87,16 +94,35 @@ def checked(fields: Mapping[str, Any], usage: object) -> Call:
     )
 
 
+def error_class_in(payload: Mapping[str, Any]) -> object:
+    error = payload.get("error")
+    if payload.get("error_type"):
+        return payload["error_type"]
+    if isinstance(error, BaseException):
+        return type(error).__name__
+    return field(error, "type")
+
+
+def first_token_in(payload: Mapping[str, Any]) -> float | None:
+    started_at, first_chunk_at = number_in(payload.get("started_at")), number_in(payload.get("first_chunk_at"))
+    if started_at and first_chunk_at:
+        return first_chunk_at - started_at
+    return None
+
+
 def call_in(hook: str, payload: Mapping[str, Any]) -> Call:
-    error, kind = payload.get("error"), payload.get("error_type")
-    kind = kind or (type(error).__name__ if isinstance(error, BaseException) else field(error, "type"))
+    error_class = error_class_in(payload)
+    failed = hook == "api_request_error" or payload.get("error") or error_class
+    task = name_in(payload.get("aux_task")) or "unknown"
     fields = {
         **payload,
         "time": payload.get("ended_at"),
         "session": payload.get("session_id"),
-        "task": (name_in(payload.get("aux_task")) or "unknown") if hook == "post_auxiliary_call" else "",
-        "status": "error" if hook == "api_request_error" or error or kind else "ok",
-        "error": kind,
+        "task": task if hook == "post_auxiliary_call" else "",
+        "duration": payload.get("api_duration"),
+        "first_token": first_token_in(payload),
+        "status": "error" if failed else "ok",
+        "error": error_class,
     }
     call = checked(fields, payload.get("usage"))
     return call if call.time else call._replace(time=round(time.time(), 3))
@@ -114,8 +140,10 @@ def call_on(line: bytes) -> Call | None:
         fields = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    call = checked(fields, fields) if isinstance(fields, dict) and fields.get("v") == FORMAT else None
-    return call if call and call.time else None
+    if not isinstance(fields, dict) or fields.get("v") != FORMAT:
+        return None
+    call = checked(fields, fields)
+    return call if call.time else None
 
 
 def set_lock(descriptor: int, held: bool) -> None:
@@ -144,7 +172,8 @@ def take_lock(descriptor: int, path: str) -> bool:
             if error.errno in (errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS):  # a file system without locks
                 return True
         if time.monotonic() > deadline:
-            if size == (size := size_of(path)):
+            size_before, size = size, size_of(path)
+            if size == size_before:
                 return False
             deadline += LOCK_WAIT
         time.sleep(0.0005)
@@ -182,30 +211,40 @@ def rewrite(path: str, lines: list[bytes]) -> None:
             os.remove(path + ".tmp")
 
 
+def trim_if_due(path: str, size: int) -> None:
+    headroom = LARGEST // 10
+    if size < LARGEST - headroom:  # another process has trimmed it, or it was deleted
+        next_trim.pop(path, None)
+    if size > next_trim.get(path, LARGEST):
+        with suppress(OSError):  # a full disk, or on Windows any program that has it open: try again later
+            rewrite(path, lines_in(path)[-KEPT_LINES:])
+        next_trim[path] = max(LARGEST, size_of(path) + headroom)
+
+
 def append(home: str, call: Call) -> None:
     path, line = path_in(home), line_of(call)
-    if not os.path.isdir(os.path.dirname(path)):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+    os.makedirs(data_folder_in(home), exist_ok=True)
     with locked(path) as alone:
         with open(path, "a+b", buffering=0, opener=private) as file:
             size = file.tell()
             file.seek(max(0, size - 1))
             file.write(line if file.read(1) in (b"", b"\n") else b"\n" + line)  # a torn line must not spoil this one
-        if size < LARGEST - LARGEST // 10:
-            next_trim.pop(path, None)
-        if alone and size + len(line) > next_trim.get(path, LARGEST):
-            with suppress(OSError):  # a full disk, or on Windows any program that has it open: try again later
-                rewrite(path, lines_in(path)[-KEPT_LINES:])
-            next_trim[path] = max(LARGEST, size_of(path) + LARGEST // 10)
+        if alone:
+            trim_if_due(path, size + len(line))
 
 
-def read(home: str, *words: str) -> Iterator[Call]:
-    """The calls, the newest first. Given words, it skips lines that hold none of them, and saves decoding those."""
-    path, wanted = path_in(home), re.compile("|".join(re.escape(json.dumps(word)) for word in words).encode())
-    if os.path.isfile(path):
-        with locked(path):  # Windows cannot replace a file that is being read
-            lines = lines_in(path)
-        yield from filter(None, (call_on(line) for line in reversed(lines) if wanted.search(line)))
+def auxiliary_attempt_on(line: bytes) -> Call | None:
+    call = call_on(line) if b'"task"' in line else None  # most lines are the main loop's, and need no decoding
+    return call if call and call.task else None
+
+
+def auxiliary_attempts(home: str) -> list[Call]:
+    path = path_in(home)
+    if not os.path.isfile(path):
+        return []
+    with locked(path):  # Windows cannot replace a file that is being read
+        lines = lines_in(path)
+    return list(filter(None, map(auxiliary_attempt_on, lines)))
 
 
 def clear_auxiliary(home: str) -> int:
@@ -215,8 +254,8 @@ def clear_auxiliary(home: str) -> int:
         return 0
     with locked(path) as alone:
         if not alone:
-            raise OSError(errno.EBUSY, "Another Hermes process holds it", path)
+            raise OSError(errno.EBUSY, tr("Another Hermes process holds it"), path)
         lines = lines_in(path)
-        kept = [line for line in lines if not (call_on(line) or Call()).task]
+        kept = [line for line in lines if not auxiliary_attempt_on(line)]
         rewrite(path, kept)
     return len(lines) - len(kept)

@@ -1,20 +1,14 @@
-"""What the plugin asks of the Hermes that it runs in: which profile is this, and who is asking?"""
+"""What the plugin asks of the Hermes that it runs in. It imports none of Hermes' modules that is not loaded yet."""
 
 from __future__ import annotations
 
+import asyncio
 import os
 import sys
-from typing import Any, Callable, NamedTuple
+from contextvars import copy_context
+from typing import Any, Callable
 
-SERVERS = ("gateway.run", "tui_gateway.server", "acp_adapter.server")  # one process, many conversations
-
-
-class Asker(NamedTuple):
-    home: str
-    in_gateway: bool = False  # other people's sessions may be in the same profile
-    session: str = ""  # the open session, if Hermes' terminal says which
-    session_key: str = ""  # the gateway's name for the chat
-    latest_agent: str = ""  # the session of the agent that this process made last
+from ..sync_script import config_value, language_for
 
 
 def home() -> str:
@@ -25,33 +19,27 @@ def home() -> str:
     return os.environ.get("HERMES_HOME") or os.path.expanduser("~/.hermes")
 
 
-def bound_session_key() -> str:
-    """Only a key that is bound to this very message. Hermes falls back to the environment, which all chats share."""
-    context = sys.modules.get("gateway.session_context")
-    key = context.get_session_env("HERMES_SESSION_KEY") if context else ""
-    return str(key) if key and key != os.environ.get("HERMES_SESSION_KEY") else ""
+def language_of(profile_home: str) -> str:
+    return language_for(os.environ.get("HERMES_LANGUAGE") or config_value(profile_home, "display", "language"))
 
 
-def asker(ctx: Any) -> Asker:
-    terminal = getattr(getattr(ctx, "_manager", None), "_cli_ref", None)
-    session = getattr(terminal, "session_id", None)
-    if isinstance(session, str):
-        return Asker(home(), session=session)
-    key = bound_session_key()
-    if key or os.environ.get("_HERMES_GATEWAY") or any(server in sys.modules for server in SERVERS):
-        return Asker(home(), in_gateway=True, session_key=key)
-    return Asker(home(), latest_agent=os.environ.get("HERMES_SESSION_ID", ""))
+def has_hook(name: str) -> bool:
+    """Hermes warns at every start about a hook that it does not know."""
+    return name in getattr(sys.modules.get("hermes_cli.plugins"), "VALID_HOOKS", [name])
+
+
+def current_task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:  # no event loop runs on this thread
+        return None
 
 
 def off_the_event_loop(work: Callable[[], str]) -> object:
     """A gateway calls handlers on the loop that serves every chat, and awaits a coroutine if it gets one."""
-    asyncio = sys.modules.get("asyncio")
-    try:
-        loop = asyncio and asyncio.get_running_loop()
-    except RuntimeError:
-        loop = None
+    context = copy_context()  # it holds the profile and the chat's key
 
-    async def in_a_thread(running: Any) -> object:
-        return await running.run_in_executor(None, work)
+    async def in_a_thread() -> str:
+        return await asyncio.get_running_loop().run_in_executor(None, context.run, work)
 
-    return in_a_thread(loop) if loop else work()
+    return in_a_thread() if current_task() else work()

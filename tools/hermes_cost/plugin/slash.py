@@ -1,199 +1,179 @@
-"""/cost and /aux: the views in a chat. In a gateway, nobody is shown another person's session."""
+"""/cost and /aux: from the words after the command to a reply that fits the chat."""
 
 from __future__ import annotations
 
-import os
 import shlex
-from contextlib import closing
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from ..render.money import Currency
-from ..render.report import CALLS, COST, Report, Section, Table
+from ..render.report import Report, Section
 from ..render.text import PhoneLayout
-from ..request import CHAT_FLAGS, VIEWS, Request, mistake, parse, unknown
-from ..store.reader import Books
-from ..store.spending import Spend, Window
-from ..sync_script import HermesFile, Profile, counted, failure_of, profile_at, real_path, text_of
-from ..views import report_of
-from ..views.footnotes import footnotes, headline, nothing, token_note
-from ..views.groups import profiles
-from ..views.overview import recent_rows
-from ..views.sessions import session_report, sessions_named
-from . import call_log
-from .attempts import auxiliary_report, log_report
-from .hermes_context import Asker
+from ..request import REVIEW_DAYS, VIEWS, Request, mistake, parse, unknown
+from ..sync_script import counted, failure_of, speaking, tr, translatable
+from . import auxiliary, call_log, hermes_context
+from .asker import Asker, Place
+from .chat import Chat, log_report, open_chat, own_session_report, profile_report, view_report
 
-CHAT_ROWS, MOST_CHAT_ROWS = 8, 100
-LOG_FLAGS = {name: CHAT_FLAGS[name] for name in ("--limit", "--currency", "--rate")}
-UNKNOWN_ASKER = "Hermes does not say which session is asking, so these are the profile's totals."
+USUAL_LINES, MOST_LINES = 8, 100
+PERIOD_DAYS = {"today": 1, "week": REVIEW_DAYS["week"], "month": REVIEW_DAYS["month"]}
+CHAT_VIEWS = [view for view in VIEWS if view != "alerts"]  # an alert that a chat had seen would never be sent
 COST_WORDS = {
-    "": "this session",
-    "profile": "this profile",
-    "fleet": "all profiles",
-    "log": "the latest requests",
-    "help": "this text",
+    "": translatable("this session"),
+    "log": translatable("its latest calls"),
+    "today": translatable("today, by model"),
+    "week": translatable("the last 7 days"),
+    "month": translatable("the last 30 days"),
+    "profile": translatable("this profile"),
+    "fleet": translatable("all profiles"),
+    "help": translatable("this text"),
 }
 AUX_WORDS = {
-    "": "the last 24 hours",
-    "session": "this session",
-    "all": "all time",
-    "models": "by model; goes with each of the above",
-    "clear": "delete the logged attempts",
-    "help": "this text",
+    "": translatable("the last 24 hours"),
+    "session": translatable("this session"),
+    "all": translatable("all time"),
+    "models": translatable("by model; goes with each of the above"),
+    "clear": translatable("delete the logged attempts"),
+    "help": translatable("this text"),
 }
+# A phone turns two hyphens into a dash and curls quotation marks, and a Chinese keyboard types wide spaces.
+AS_MEANT = str.maketrans({"\u2014": "--", "\u201c": '"', "\u201d": '"', "\u3000": " ", "\xa0": " "})
 
 
-def said(sentence: str, *lines: str) -> Report:
-    return Report(sentence, [Section("", lines)], (), Spend())
-
-
-def help_of(command: str, words: dict[str, str]) -> list[str]:
-    return [f"{f'/{command} {word}'.strip()}: {about}" for word, about in words.items()]
-
-
-class Chat:
-    """One command, and the books as they stand for whoever gave it."""
-
-    def __init__(self, asker: Asker, profile: Profile, books: Books) -> None:
-        self.asker, self.profile, self.books = asker, profile, books
-        self.name = next(home.name for home in books.homes if real_path(home.path) == real_path(profile.path))
-        self.files = frozenset(books.files_of(self.name))
-
-    def session_by_key(self) -> str:
-        if not os.path.isfile(self.profile.path):
-            return ""
-        source = HermesFile(self.profile)
-        with closing(source.db):
-            if not source.columns("sessions") >= {"session_key", "source", "started_at"}:
-                return ""
-            sql = "SELECT id FROM sessions WHERE session_key = ? AND source != 'subagent' ORDER BY started_at DESC"
-            found = source.query(f"{sql} LIMIT 1", [self.asker.session_key])
-        return text_of(found[0][0]) if found else ""
-
-    def own_session(self) -> list[int] | None:
-        """The ledger's id of the asking session: none if it has not begun, and None if Hermes does not say."""
-        asker, lineage = self.asker, self.books.lineage
-        name = asker.session or asker.latest_agent or (asker.session_key and self.session_by_key())
-        found = sessions_named(self.books, name, self.files)[-1:] if name else []
-        if not asker.latest_agent or not found:
-            return found if name or asker.session_key else None
-        lead = lineage.lead_of(lineage.link(found[0]))  # the agent made last may be a subagent
-        return [lead.session] if lead.source == "cli" else None
-
-    def profile_report(self) -> Report:
-        books, request = self.books, self.books.request
-        request.profiles = [self.name]
-        total = books.total(scope := books.scope())
-        if not total.labels:
-            return said(nothing(request))
-        table = Table("", recent_rows(books), (CALLS, COST))
-        return Report(
-            headline(request, total), [table], (), total, [token_note(total), *footnotes(books, total, scope)]
-        )
-
-    def fleet_report(self) -> Report:
-        report = profiles(self.books)
-        return report._replace(notes=[token_note(report.total), *report.notes]) if report.rows else report
-
-    def totals_instead(self) -> Report:
-        report = self.profile_report()
-        return report._replace(headline=f"{UNKNOWN_ASKER} {report.headline}")
-
-    def this_session(self) -> Report:
-        own = self.own_session()
-        if own is None:
-            return self.totals_instead()
-        if not self.books.request.dated:
-            self.books.request.window = Window()
-        return session_report(self.books, own, "This session")
-
-    def log(self) -> Report:
-        own = self.own_session()
-        if own is None and (self.asker.in_gateway or self.asker.latest_agent):
-            return self.totals_instead()
-        return log_report(self.books, self.asker.home, self.files, own)
-
-    def view(self) -> Report:
-        books = self.books
-        if self.asker.in_gateway and books.request.view == "session":
-            allowed, wanted = books.lineage.family(self.own_session() or []), books.request.argument
-            links = [books.lineage.link(number) for number in sessions_named(books, wanted)]
-            if not links or not all(link.session in allowed or books.lineage.lead_of(link).job for link in links):
-                raise mistake(
-                    "In a gateway, give the whole id of a cron run or of this session. "
-                    "For any other, run `hermes-cost session ID` in a terminal"
-                )
-        return report_of(books)
-
-    def auxiliary(self, words: list[str]) -> Report:
-        own = self.own_session() if "session" in words else None
-        by = "model" if "models" in words else "task"
-        report = auxiliary_report(self.books, self.asker.home, self.files, own, "all" in words or own is not None, by)
-        if "session" in words and own is None:
-            return report._replace(headline=f"{UNKNOWN_ASKER} {report.headline}")
-        return report
-
-
-def from_the_books(request: Request, asker: Asker, make: Callable[[Chat], Report]) -> Report:
-    request.masked = asker.in_gateway
-    request.limit = CHAT_ROWS if request.limit is None else min(request.limit or MOST_CHAT_ROWS, MOST_CHAT_ROWS)
-    profile = profile_at(os.path.join(asker.home, "state.db"), "Hermes")
-    with Books(request, profile) as books:
-        report = make(Chat(asker, profile, books))
-    return report._replace(notes=[*report.notes, *map(str, books.failures)])
-
-
-def cost(words: list[str], asker: Asker) -> tuple[Report, Currency]:
-    first = words[0].lower() if words and not words[0].startswith("-") else ""
-    if first == "help" or {"-h", "--help"}.intersection(words):
-        options = "Options: --days N, --all, --profile NAME, --model NAME, --limit N."
-        views = f"Views, as in /cost cron JOB: {', '.join(VIEWS)}."
-        return said("What Hermes cost.", *help_of("cost", COST_WORDS), views, options), Currency()
-    rest = words[1:] if first else words
-    if first == "session" and (not rest or rest[0].startswith("-")):
-        first = ""
-    if first == "log" and rest and rest[0].isdecimal():
-        rest.insert(0, "--limit")
-    makers = {"": Chat.this_session, "profile": Chat.profile_report, "fleet": Chat.fleet_report, "log": Chat.log}
-    if first not in makers and first not in VIEWS:
-        raise unknown("view", words[0], [*filter(None, COST_WORDS), *VIEWS])
-    request = parse(["overview", *rest] if first in makers else words, LOG_FLAGS if first == "log" else CHAT_FLAGS)
-    return from_the_books(request, asker, makers.get(first, Chat.view)), request.currency
-
-
-def aux(words: list[str], asker: Asker) -> tuple[Report, Currency]:
-    words = ["models" if word == "model" else word for word in map(str.lower, words)]
-    for word in words:
-        if word not in AUX_WORDS:
-            raise unknown("/aux", word, list(filter(None, AUX_WORDS)))
-    if "help" in words:
-        return said("What auxiliary calls cost in this profile.", *help_of("aux", AUX_WORDS)), Currency()
-    if words == ["clear"]:
-        deleted = counted(call_log.clear_auxiliary(asker.home), "auxiliary attempt")
-        return said(
-            f"Deleted {deleted} from the call log.", "The ledger is untouched: calls, tokens and costs stay."
-        ), Currency()
-    if "clear" in words or {"session", "all"}.issubset(words):
-        raise mistake("Give one of session, all and clear. Only the first two go with models")
-    return from_the_books(Request(), asker, lambda chat: chat.auxiliary(words)), Currency()
+class Command(NamedTuple):
+    request: Request
+    report_for: Callable[[Chat], Report]
+    of_own_session: bool = False
 
 
 def words_in(arguments: str) -> list[str]:
-    """A phone turns two hyphens into a dash, and a job's name may hold an apostrophe."""
-    lexer = shlex.shlex(arguments.replace("\u2014", "--").replace("\u201c", '"').replace("\u201d", '"'), posix=True)
+    """Only double quotes group words, since a job's name may hold an apostrophe or a backslash."""
+    lexer = shlex.shlex(arguments.translate(AS_MEANT), posix=True)
     lexer.whitespace_split, lexer.quotes, lexer.escape, lexer.commenters = True, '"', "", ""
-    lexer.whitespace += "\u3000\xa0"
     try:
         return [word for word in lexer if word]
     except ValueError:
-        raise mistake("A quotation mark is not closed") from None
+        raise mistake(tr("A quotation mark is not closed.")) from None
 
 
-def answer(command: str, arguments: str, asker: Asker) -> str:
-    """A gateway gets a code block, in which the columns line up and a name cannot become a link or a mention."""
-    try:
-        report, currency = (cost if command == "cost" else aux)(words_in(arguments), asker)
-    except Exception as error:
-        report, currency = said(str(failure_of(error)).replace("\n", " ")), Currency()
-    reply = PhoneLayout(currency).text(report)
-    return "```\n" + reply.replace("`", "'") + "\n```" if asker.in_gateway else reply
+def help_lines(command: str, words: dict[str, str]) -> list[str]:
+    return [f"{command} {word}".strip() + ": " + tr(about) for word, about in words.items()]
+
+
+def cost_help() -> Report:
+    views = tr("Views, as in /cost cron JOB: {views}.", views=", ".join(CHAT_VIEWS))
+    options = tr("Options: --days N, --all, --model NAME, --job JOB, --limit N.")
+    return Report(
+        tr("What Hermes cost."), [Section("", help_lines("/cost", COST_WORDS)), Section("", [views, options])]
+    )
+
+
+def own_session_command(report_for: Callable[[Chat], Report], options: list[str]) -> Command:
+    request = parse(["calls", *options], in_chat=True)
+    if request.profiles or request.jobs:
+        raise mistake(tr("--profile and --job do not go with this session. Try /cost help."))
+    return Command(request, report_for, of_own_session=True)
+
+
+def view_command(words: list[str], asker: Asker) -> Command:
+    """`calls` and `sessions` list everyone's, unless they are kept to a cron job."""
+    request = parse(words, in_chat=True)
+    if not asker.sees_every_session and not request.jobs:
+        if request.view == "calls":
+            return own_session_command(log_report, words[1:])
+        if request.view == "sessions":
+            raise mistake(tr("Other sessions are not shown here. Try /cost, or /cost cron JOB for a job's runs."))
+    return Command(request, view_report)
+
+
+def cost_command(words: list[str], asker: Asker) -> Command | Report:
+    if not words or words[0].startswith("-"):
+        words = ["session", *words]
+    first, options = words[0].lower(), words[1:]
+    if first == "help" or any(word == "--help" or word.startswith("-h") for word in options):
+        return cost_help()
+    if first == "session" and (not options or options[0].startswith("-")):
+        return own_session_command(own_session_report, options)
+    if first == "log":
+        return own_session_command(log_report, ["--limit", *options] if options and options[0].isdecimal() else options)
+    if first == "profile":
+        return Command(parse(["profiles", *options], in_chat=True), profile_report)
+    if first == "fleet" and not asker.sees_every_profile:
+        raise mistake(
+            tr("This chat sees only its own profile, until its owner runs `install.py plugin --share-fleet`.")
+        )
+    if first == "fleet":
+        return view_command(["profiles", *options], asker)
+    if first in PERIOD_DAYS:
+        return view_command(["models", f"--days={PERIOD_DAYS[first]}", *options], asker)
+    if first not in CHAT_VIEWS:
+        raise unknown(tr("There is no /cost {word}.", word=first[:80]), first, filter(None, [*COST_WORDS, *CHAT_VIEWS]))
+    return view_command(words, asker)
+
+
+def cleared(asker: Asker) -> Report:
+    attempts = counted(call_log.clear_auxiliary(asker.home), "auxiliary attempt")
+    return Report(tr("Deleted {attempts} from the call log. Calls, tokens and costs stay.", attempts=attempts))
+
+
+def aux_command(words: list[str], asker: Asker) -> Command | Report:
+    given = {"models" if word == "model" else word for word in map(str.lower, words)}
+    for word in sorted(given.difference(AUX_WORDS)):
+        raise unknown(tr("There is no /aux {word}.", word=word[:80]), word, filter(None, AUX_WORDS))
+    if "help" in given:
+        return Report(tr("What auxiliary calls cost in this profile."), [Section("", help_lines("/aux", AUX_WORDS))])
+    if given == {"clear"}:
+        return cleared(asker)
+    if "clear" in given or {"session", "all"} <= given:
+        raise mistake(tr("Give one of session, all and clear. Only the first two go with models."))
+    request = Request("aux", all=True, by=["model" if "models" in given else "task"])
+    if "session" in given:
+        return Command(request, auxiliary.of_own_session, of_own_session=True)
+    return Command(request, auxiliary.of_all_time if "all" in given else auxiliary.of_last_day)
+
+
+def framed(text: str, asker: Asker) -> str:
+    """In a code block the columns line up, and a name cannot become a link or a mention."""
+    if asker.place is Place.TERMINAL:
+        return text
+    return "```\n" + text.replace("`", "'") + "\n```"
+
+
+def fits(text: str, asker: Asker) -> bool:
+    """Telegram counts in UTF-16, which is never less than the number of characters."""
+    length = len(framed(text, asker).encode("utf-16-le", "replace")) // 2
+    return asker.longest_reply is None or length <= asker.longest_reply
+
+
+def cut_to_fit(text: str, asker: Asker) -> str:
+    lines = text.split("\n")
+    while lines and not fits(text, asker):
+        lines.pop()
+        text = "\n".join([*lines, "..."])
+    return text
+
+
+def text_for(command: Command, asker: Asker) -> str:
+    """Tables get shorter until the text fits. Each keeps its total, and a line for what it leaves out."""
+    request, home = command.request, asker.home
+    if command.of_own_session:
+        home = asker.session_home or home
+    limit = min(request.most_lines(USUAL_LINES) or MOST_LINES, MOST_LINES)
+    with open_chat(asker, request, home) as chat:
+        while True:
+            question = chat.question._replace(request=chat.question.request._replace(limit=limit))
+            text = PhoneLayout(question.currency).text(command.report_for(chat._replace(question=question)))
+            if limit == 1 or fits(text, asker):
+                return text
+            limit = limit * 2 // 3
+
+
+def answer(name: str, arguments: str, asker: Asker) -> str:
+    command_for = cost_command if name == "cost" else aux_command
+    plain = PhoneLayout(Currency())
+    with speaking(hermes_context.language_of(asker.home)):
+        try:
+            command = command_for(words_in(arguments), asker)
+            text = text_for(command, asker) if isinstance(command, Command) else plain.text(command)
+        except Exception as error:
+            text = plain.text(Report(str(failure_of(error))))
+    return framed(cut_to_fit(text, asker), asker)
