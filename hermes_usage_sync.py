@@ -3554,6 +3554,10 @@ class Ledger(Database):
         found = self.query("SELECT * FROM counter_snapshots WHERE session = ?", [session])
         return [Snapshot._make((*cells[1:6], Usage._make(cells[6:]))) for cells in found]
 
+    def set_state(self, record_keys: list[int], state: str) -> None:
+        for keys in batches(record_keys, 2000):
+            self.query(f"UPDATE records SET state = ? WHERE key IN {listed(keys)}", [state])
+
     def held(self) -> tuple[Usage, Usage, int]:
         """What the files hold now, how much of that is copies, and in how many sessions."""
         ((count, *usage),) = self.query(f"SELECT TOTAL(counters > 0), {sums()} FROM holdings")
@@ -3628,6 +3632,7 @@ class Writer:
         self.route_ids = {route: number for number, route in ledger.routes().items()}
         self.last_ids = {table: ledger.last_id(table) for table in ("routes", "sessions", "entries")}
         self.unsaved: dict[str, list[Sequence[object]]] = defaultdict(list)  # by table
+        self.claimed: list[int] = []  # the keys of records
 
     def next_id(self, table: str) -> int:
         self.last_ids[table] += 1
@@ -3636,6 +3641,8 @@ class Writer:
     def flush(self) -> None:
         while self.unsaved:
             self.ledger.insert(*self.unsaved.popitem())
+        self.ledger.set_state(self.claimed, "claimed")
+        self.claimed.clear()
 
     def update(self, file: File, **changes: Any) -> File:
         file = self.files.get(file.id, file)._replace(**changes)
@@ -3739,9 +3746,7 @@ class Recorder:
         return [Record._make(cells[:-1]) for cells in found], {cells[0] for cells in found if cells[-1] == "booked"}
 
     def mark(self, records: Iterable[Record], state: str) -> None:
-        for batch in batches(records, 500):
-            keys = listed(record.key for record in batch)
-            self.ledger.query(f"UPDATE records SET state = ? WHERE key IN {keys}", [state])
+        self.ledger.set_state([record.key for record in records], state)
 
     def unrecorded_until(self, session: int) -> float:
         """The time of the session's last booked call that has no record."""
@@ -4057,7 +4062,7 @@ class Bookkeeper:
                     self.writer.next_id("entries"), *about, found_by, int(growth.late_bill), min(first_at, now),
                     min(last_at, now), *usage, *timing, None, None, counter, state_text(state),
                 ))
-        self.recorder.mark([piece.record for piece in pieces if piece.record], "claimed")
+        self.writer.claimed += [piece.record.key for piece in pieces if piece.record]
 
     def save_snapshots(self, change: Change, reading: Reading, snapshots: list[Snapshot]) -> None:
         file, number = change.file, change.known.id
@@ -4714,7 +4719,8 @@ def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> Iterator[Row]
     """Its calls share its tokens, its cost and its span of time evenly."""
     count, first, last = plan.row_count, int(entry.first_at), int(entry.last_at)
     timing = (entry.latency_ms or 0, entry.first_token_ms) if plan.tokens == entry.usage.tokens else (0, None)
-    shares = zip(*[share(amount, count) for amount in plan.tokens + plan.costs])
+    whole = plan.tokens + plan.costs
+    shares = zip(*[share(amount, count) for amount in whole]) if count > 1 else [whole]
     for later, request_id, amounts in zip(range(count - 1, -1, -1), row_ids(entry, count), shares):
         at = last - (last - first) * later // (count - 1) if later else last
         cost = sum(amounts[4:])
