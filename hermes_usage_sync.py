@@ -44,7 +44,7 @@ from contextvars import ContextVar
 from datetime import datetime, timezone
 from functools import cached_property, lru_cache, partial
 from hashlib import blake2b
-from itertools import accumulate, chain, combinations, groupby, islice, takewhile
+from itertools import accumulate, chain, combinations, dropwhile, groupby, islice, takewhile
 from operator import add, attrgetter, itemgetter, lt, mul, sub
 from typing import TYPE_CHECKING, Any, BinaryIO, Callable, Iterable, Iterator, NamedTuple, Sequence, TextIO, TypeVar
 
@@ -839,7 +839,7 @@ def is_private(host: str) -> bool:
     try:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
-        return "." not in host or host.endswith((".local", ".localhost", ".internal", ".lan"))
+        return "." not in host or host.endswith((".local", ".localhost", ".internal", ".lan", ".home.arpa", ".ts.net"))
 
 
 def charges_nothing(model: str, provider: str, url: str) -> bool:
@@ -1688,7 +1688,7 @@ class Rule(NamedTuple):
             return any(name == pattern or fnmatchcase(name, pattern) for name in map(str.lower, names))
 
         return (
-            any_matches(self.model, route.model, route.model.partition("/")[2] or route.model)
+            any_matches(self.model, route.model, route.model.split("/", 1)[-1], route.model.split("/")[-1])
             and any_matches(self.provider, route.provider)
             and any_matches(self.host, route.host, ":".join(address_of(route.origin)))
         )
@@ -1759,7 +1759,8 @@ def word_in(fields: dict[str, Any], key: str, default: str) -> str:
 
 def moment_in(text: object, key: str) -> datetime:
     """A date, with or without a time and a zone. Without a zone it is in UTC."""
-    for form in ("%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M%z", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"):
+    with_times = [f"%Y-%m-%dT{hour}{zone}" for hour in ("%H:%M", "%H:%M:%S") for zone in ("", "%z")]
+    for form in ("%Y-%m-%d", "%Y%m%d", *with_times):
         with suppress(ValueError):
             moment = datetime.strptime(str(text).strip().upper().replace(" ", "T"), form)
             return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
@@ -1918,12 +1919,10 @@ def built_in_rules(route: Route, sightings: Sequence[Sighting]) -> list[Rule]:
         return []
     latest = deepseek_rules()[0]
     known_rates = {rule.rates.per_million[0] for rule in deepseek_rules() if rule.rates}
-    changes = [
-        latest._replace(since=seen.first_seen, rates=seen.rates._replace(source="built-in"))
-        for seen in reversed(sightings)
-        if seen.first_seen > latest.since and seen.rates.per_million[0] not in known_rates
-    ]
-    return changes + [rule for rule in deepseek_rules() if rule.selects(route)]
+    later = [seen for seen in sightings if seen.first_seen > latest.since]
+    changed = dropwhile(lambda seen: seen.rates.per_million[0] in known_rates, later)  # and any change back
+    changes = [latest._replace(since=seen.first_seen, rates=seen.rates._replace(source="built-in")) for seen in changed]
+    return changes[::-1] + [rule for rule in deepseek_rules() if rule.selects(route)]
 
 
 # ---------------------------------------------------------------------------------------------------- The catalogue
@@ -1941,11 +1940,16 @@ CATALOGUE_HOSTS = {
     "api.openai.com": "openai", "api.anthropic.com": "anthropic", "generativelanguage.googleapis.com": "google",
     "api.x.ai": "xai", "api.mistral.ai": "mistral", "api.groq.com": "groq", "api.cerebras.ai": "cerebras",
     "api.together.xyz": "togetherai", "api.deepinfra.com": "deepinfra", "api.perplexity.ai": "perplexity",
+    "api.cohere.ai": "cohere", "api.cohere.com": "cohere", "api.venice.ai": "venice", "aihubmix.com": "aihubmix",
+    "ai-gateway.vercel.sh": "vercel", "bedrock*.amazonaws.com": "amazon-bedrock",
+    "*aiplatform.googleapis.com": "google-vertex", "*.openai.azure.com": "azure", "*.ai.azure.com": "azure",
+    "*.cognitiveservices.azure.com": "azure-cognitive-services",
 }
 MAKERS = (
     "openai", "anthropic", "google", "xai", "deepseek", "zai", "moonshotai", "minimax", "alibaba", "xiaomi", "mistral",
 )
-BILLING_CREDITS = ("github-copilot", "ollama-cloud")  # listed at 0, which they no longer are
+# Their price of 0 is not believed: the first two now bill credits, and the others share the URL of a metered API.
+NOT_SURELY_FREE = ("github-copilot", "ollama-cloud", "minimax-coding-plan", "minimax-cn-coding-plan", "firepass")
 
 
 def listing_of(route: Route) -> int:
@@ -1955,11 +1959,13 @@ def listing_of(route: Route) -> int:
 
 def catalogue_rates(cost: dict[str, Any]) -> Rates:
     """Raises one of BAD_DATA if any rate is missing or impossible."""
-    tiers = [(tier["tier"]["size"], tier) for tier in cost.get("tiers", ()) if tier["tier"]["type"] == "context"]
+    tiers = [
+        (int(number_in(tier["tier"], "size", 10**9, least=1)), four_rates(tier))
+        for tier in cost.get("tiers", ()) if tier["tier"]["type"] == "context"
+    ]
     if not tiers and "context_over_200k" in cost:
-        tiers = [(200_000, cost["context_over_200k"])]
-    sizes_and_rates = sorted((max(0, int(size)), four_rates(tier)) for size, tier in tiers)
-    return Rates("catalogue", four_rates(cost), tuple(sizes_and_rates))
+        tiers = [(200_000, four_rates(cost["context_over_200k"]))]
+    return Rates("catalogue", four_rates(cost), tuple(sorted(tiers)))
 
 
 class Catalogue:
@@ -1976,7 +1982,7 @@ class Catalogue:
             with suppress(OSError):
                 dated.append((min(os.path.getmtime(path), now), path))
         for date, path in sorted(dated, reverse=True):
-            with suppress(OSError, *BAD_DATA):
+            with suppress(OSError, MemoryError, *BAD_DATA):
                 document = json.loads(read_file(path, LARGEST_CATALOGUE), object_hook=self.without_details)
                 providers = {
                     name: fields for name, fields in document.items()
@@ -1996,24 +2002,33 @@ class Catalogue:
     def by_endpoint(self) -> dict[int, list[str]]:
         return grouped(self.providers, lambda name: endpoint_of(text_of(self.providers[name].get("api"))))
 
+    @cached_property
+    def metered_by_origin(self) -> dict[str, list[str]]:
+        """A provider can serve the same models under a second path, such as /anthropic."""
+        metered = [name for name in self.providers if "-plan" not in name]
+        return grouped(metered, lambda name: origin_of(text_of(self.providers[name].get("api"))))
+
     def sellers(self, route: Route) -> list[str]:
         """The providers whose price may be this route's, the likeliest first. At a stranger's host it is a relay."""
-        sellers = list(self.by_endpoint.get(route.endpoint, ())) if route.endpoint else []
+        from fnmatch import fnmatchcase
+
         named = CATALOGUE_NAMES.get(route.provider.lower(), route.provider.lower())
-        its_host = address_of(origin_of(text_of(self.providers.get(named, {}).get("api"))))[0]
-        on_aws = named == "amazon-bedrock" and route.host.endswith(".amazonaws.com")
-        if route.subscription or route.host in ("", its_host) or on_aws:
+        sellers = []
+        if route.origin:
+            sellers += self.by_endpoint.get(route.endpoint) or self.metered_by_origin.get(route.origin, [])
+            sellers += [name for host, name in CATALOGUE_HOSTS.items() if fnmatchcase(route.host, host)]
+            sellers.sort(key=lambda name: name != named)
+        if route.subscription or not route.origin:
             sellers.append(named)
-        if route.host in CATALOGUE_HOSTS:
-            sellers.append(CATALOGUE_HOSTS[route.host])
         if route.subscription:  # its list price is the maker's
             sellers += MAKERS
-        return sorted((name for name in sellers if name in self.providers), key=lambda name: name != named)
+        return [name for name in sellers if name in self.providers]
 
     def rates_at(self, seller: str, model: str) -> Rates | None:
         models = {name.lower(): fields for name, fields in self.providers[seller]["models"].items()}
         plain = model.lower().rpartition("/")[2]
-        for name in (model.lower(), plain, plain.replace(".", "-")):
+        undated = re.sub(r"-(\d{4}-\d\d-\d\d|\d{8})$", "", plain)
+        for name in (model.lower(), plain, plain.replace(".", "-"), undated):
             with suppress(*BAD_DATA):
                 return catalogue_rates(models[name]["cost"])
         return None
@@ -2025,7 +2040,7 @@ class Catalogue:
             rates = self.rates_at(seller, route.model)
             if rates and any(rates.per_million):
                 return Sighting(self.date, self.date, rates)
-            if rates and not route.subscription and seller not in BILLING_CREDITS:
+            if rates and not route.subscription and seller not in NOT_SURELY_FREE:
                 free = Sighting(self.date, self.date, rates)
         return free
 

@@ -198,7 +198,8 @@ class Damage(ScriptTest):
     def test_impossible_rates_are_passed_over(self):
         wrong = ("-1", "1e999", "NaN", "-Infinity", "1e30", "9" * 5000, "true", '"4"', "[4]")
         over = '"input": 4, "output": 4, "tiers": [{"tier": {"type": "context", "size": 9}, "output": 4, "input": @}]'
-        costs = ('"input": @, "output": 4', '"input": 4, "output": @', '"input": 4, "output": 4, "cache_read": @', over)
+        costs = ['"input": @, "output": 4', '"input": 4, "output": @', '"input": 4, "output": 4, "cache_read": @']
+        costs += [over, over.replace("@", "8").replace("9", "@")]
         model = '{"openai": {"models": {"gpt-5.5": {"cost": {%s}}}}}'
         self.assert_passed_over(model % cost.replace("@", value) for cost in costs for value in wrong)
 

@@ -67,11 +67,12 @@ class Rules(ScriptTest):
         )
         self.call_hosts("relay.cn", "one.example:8443", "none.example", "cn.example")
         self.call_hosts("vendor.cn", model="openai/gpt-5.5")
+        self.call_hosts("deep.cn", model="accounts/fireworks/models/gpt-5.5")
         self.call_hosts("other.cn", model="gpt-5")
         self.call_hosts("team.example", provider="custom:Team-A")
         self.call_hosts("special.example", model="vendor/special")
         matched = {"relay.cn": 1, "vendor.cn": 1, "one.example:8443": 2, "team.example": 3, "special.example": 4}
-        self.assert_costs({**matched, "none.example": 5, "cn.example": 5, "other.cn": 1.25})
+        self.assert_costs({**matched, "deep.cn": 1, "none.example": 5, "cn.example": 5, "other.cn": 1.25})
 
     def test_a_factor_multiplies_the_price_that_the_call_would_otherwise_get(self):
         self.m.write_prices({"host": "zero.*", "factor": 0}, {"host": "*", "factor": 0.3}, fallback=rates(2))
@@ -120,7 +121,7 @@ class Rules(ScriptTest):
     def test_the_latest_rule_that_has_begun_wins_and_of_equals_the_first(self):
         self.m.write_prices(
             {"model": "glm-*", "from": "2026-09-01T08:00+08:00", **rates(2)},
-            {"model": "glm-*", "from": "2026-08-01", **rates(1)},
+            {"model": "glm-*", "from": "20260801", **rates(1)},
             {"model": "glm-5.2", "from": "2026-08-01", **rates(9)},
             {"model": "glm-*", "from": "2026-10-01T12:30Z", **rates(3)},
             {"model": "glm-*", "from": "2026-11-01T06:00", **rates(4)},

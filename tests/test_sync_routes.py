@@ -38,6 +38,9 @@ CATALOGUE = {
     "github-copilot": listing("https://api.githubcopilot.com", "gpt-5.5", 15, 10, 0.5),
     "ollama-cloud": listing("https://ollama.com/v1", "glm-5.2", 16, 10, 0.5),
     "openrouter": listing("https://openrouter.ai/api/v1", "z-ai/glm-5.2", 17, 10, 0.5),
+    "google-vertex": listing(None, "gemini-3-pro", 18, 10, 0.5),
+    "azure": listing(None, "gpt-5.5", 19, 10, 0.5),
+    "vercel": listing(None, "openai/gpt-5.5", 20, 10, 0.5),
 }
 
 
@@ -106,6 +109,9 @@ class Routes(ScriptTest):
                 ("custom", "http://10.0.0.7:1234/v1", "glm-5.2", free),
                 ("custom", "http://172.20.0.1:1234", "glm-5.2", free),
                 ("custom", "http://studio.local:1234/v1", "glm-5.2", free),
+                ("custom", "http://studio.home.arpa:1234/v1", "glm-5.2", free),
+                ("custom", "http://studio.tail1234.ts.net:11434/v1", "glm-5.2", free),
+                ("custom", "http://100.101.2.3:11434/v1", "glm-5.2", free),
                 ("custom", "http://host.docker.internal:11434/v1", "glm-5.2", free),
                 ("custom", "http://localhost:11434/v1", "glm-5.2:cloud", paid),
                 ("custom", "http://localhost:11434/v1", "glm-5.2:744b-cloud", paid),
@@ -145,7 +151,34 @@ class Routes(ScriptTest):
                 ("copilot", "https://api.githubcopilot.com", "gpt-5.5", 15),
                 ("ollama-cloud", "https://ollama.com/v1", "glm-5.2", 16),
                 ("openrouter", "", "z-ai/glm-5.2", 17),
+                ("vertex", "https://us-central1-aiplatform.googleapis.com/v1/projects/p", "google/gemini-3-pro", 18),
+                ("azure-foundry", "https://acme.openai.azure.com/openai/v1", "gpt-5.5", 19),
+                ("custom", "https://ai-gateway.vercel.sh/v1", "openai/gpt-5.5", 20),
+                ("openai-api", "https://api.openai.com/v1", "gpt-5.5-2026-04-23", 1),
+                ("custom", "https://api.moonshot.cn/anthropic", "kimi-k3", 7),
+                ("custom", "https://open.bigmodel.cn/api/anthropic", "glm-5.2", 8),
+                ("opencode-zen", "https://opencode.ai/zen/go/v1", "glm-5.2", 12),
             )
+        )
+
+    def test_a_price_of_0_counts_only_where_no_metered_api_can_be_meant(self):
+        free = {
+            "minimax-coding-plan": listing("https://api.minimax.io/anthropic/v1", "glm-5.2", 0, 0, 0),
+            "github-copilot": listing("https://api.githubcopilot.com", "glm-5.2", 0, 0, 0),
+            "new-coding-plan": listing("https://new.example/coding/v1", "glm-5.2", 0, 0, 0),
+            "new": listing("https://new.example/v1", "glm-5.2", 1, 10, 0.5),
+            "other-coding-plan": listing("https://other.example/coding/v1", "glm-5.2", 0, 0, 0),
+        }
+        self.m.write_catalogue(json.dumps({**CATALOGUE, **free}), WHEN)
+        self.assert_routes(
+            ("custom", url, "glm-5.2", UNKNOWN, outcome)
+            for url, outcome in {
+                "https://api.minimax.io/anthropic": ("table", LISTED),
+                "https://api.githubcopilot.com": ("table", LISTED),
+                "https://new.example/coding/v1": ("catalogue", 0),
+                "https://new.example/v1": at_input_rate(1),
+                "https://other.example/v1": ("table", LISTED),
+            }.items()
         )
 
     def test_a_relay_does_not_get_the_price_of_the_maker_that_it_is_named_after(self):
@@ -240,6 +273,19 @@ class DeepSeek(ScriptTest):
         self.m.hermes().call("across", 4, at=utc("2026-11-18T00:58:30"), every=60, **call)
         self.assert_costs({"across": 2 * 0.15 + 2 * 0.3})
 
+    def list_flash_at(self, rate, day):
+        catalogue = {"deepseek": listing("https://api.deepseek.com", "deepseek-v4-flash", rate, 1)}
+        self.m.write_catalogue(json.dumps(catalogue), utc(f"{day}T00:00"))
+
+    def test_a_later_change_can_be_taken_back(self):
+        rates = {"2026-11-02": 0.15, "2026-11-09": 0.05, "2026-11-16": 0.15}
+        for day, rate in rates.items():
+            self.list_flash_at(rate, day)
+            call = {"model": "deepseek-v4-flash", "tokens": MILLION, **DEEPSEEK, **STALE}
+            self.m.hermes().call(day, at=utc(f"{day}T12:00"), **call)
+            self.m.run_checked()
+        self.assert_costs(rates)
+
     def test_a_rate_that_is_new_in_a_newer_catalogue_is_a_later_change(self):
         for case, rate, fetched, later in (
             ("a later change", 0.5, "2026-11-17", 0.5),
@@ -248,7 +294,7 @@ class DeepSeek(ScriptTest):
         ):
             with self.subTest(case):
                 m = self.another_machine()
-                m.catalogue({("deepseek", "deepseek-v4-flash"): {"input": rate, "output": 1}}, utc(f"{fetched}T00:00"))
+                self.list_flash_at(rate, fetched)
                 times = {"2026-11-16T12:00": 0.15, "2026-11-18T12:00": later, "2026-11-18T02:00": 2 * later}
                 for when in times:
                     m.hermes().call(when, at=utc(when), model="deepseek-v4-flash", tokens=MILLION, **DEEPSEEK, **STALE)
