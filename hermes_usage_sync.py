@@ -526,29 +526,51 @@ def tauri_folder() -> str:
     return os.environ.get("XDG_DATA_HOME") or data_folder()
 
 
-def state_folder() -> str:
-    """A Python from the Microsoft Store may have made it in a private place. All go on with the one last synced."""
-    if os.environ.get("HERMES_USAGE_SYNC_HOME"):
-        return full_path(os.environ["HERMES_USAGE_SYNC_HOME"])
-    usual = full_path(os.path.join(data_folder(), "hermes-usage-sync"))
+def usual_state_folder() -> str:
+    return full_path(os.path.join(data_folder(), "hermes-usage-sync"))
+
+
+def private_state_folders() -> list[str]:
+    """Windows gave one to each Python from the Microsoft Store with which an earlier version made the usual one."""
     packages = os.path.join(data_folder(), "Packages")
     if sys.platform != "win32" or not os.path.isdir(packages):
+        return []
+    pythons = [name for name in sorted(os.listdir(packages)) if name.startswith("PythonSoftwareFoundation.")]
+    folders = [os.path.join(packages, name, "LocalCache", "Local", "hermes-usage-sync") for name in pythons]
+    return [full_path(folder) for folder in folders if os.path.isdir(folder)]
+
+
+def last_use(folder: str) -> list[float]:
+    """When its ledger last delivered, and when that last changed; 0 for never."""
+    paths = [os.path.join(folder, name) for name in (LEDGER_NAME + LAST_SYNC, LEDGER_NAME)]
+    return [os.path.getmtime(path) if os.path.exists(path) else 0 for path in paths]
+
+
+def state_folder() -> str:
+    """Where there are several, every Python goes on with the one that was used last."""
+    if os.environ.get("HERMES_USAGE_SYNC_HOME"):
+        return full_path(os.environ["HERMES_USAGE_SYNC_HOME"])
+    usual, private = usual_state_folder(), private_state_folders()
+    if not private:
         return usual
-    pythons = [name for name in os.listdir(packages) if name.startswith("PythonSoftwareFoundation.")]
-    private = [os.path.join(packages, name, "LocalCache", "Local", "hermes-usage-sync") for name in pythons]
-    stamps = [os.path.join(folder, LEDGER_NAME + LAST_SYNC) for folder in (*private, usual)]
-    synced = [stamp for stamp in stamps if os.path.exists(stamp)]
-    return os.path.dirname(max(synced, key=os.path.getmtime)) if synced else usual
+    # A Store Python sees its private files in the usual folder too. So a tie goes to the private one, and one that
+    # loses has to get out of the way.
+    usual_use, latest_private = last_use(usual), max(private, key=last_use)
+    if last_use(latest_private) >= usual_use:
+        return latest_private
+    for folder in private:
+        with suppress(OSError):
+            os.rename(folder, f"{folder}.unused-{int(time.time())}")
+    return usual
 
 
 def make_folder(path: str) -> None:
-    """Windows would hide a folder that a Python from the Microsoft Store makes from every other Python."""
-    parent, name = os.path.split(path)
-    is_store_python = sys.platform == "win32" and "WindowsApps" in sys.base_prefix
-    if is_store_python and os.path.isdir(parent) and not os.path.isdir(path):
+    """Windows hides a new folder in AppData if a Store Python makes it, but not if that Python's child does."""
+    if sys.platform == "win32" and "WindowsApps" in sys.base_prefix and not os.path.isdir(path):
         import subprocess
 
-        subprocess.run(f'mkdir "{name}"', shell=True, cwd=parent, input=b"", capture_output=True, check=False)
+        variables = {**os.environ, "NEW_FOLDER": path}  # cmd would expand a % in the path itself
+        subprocess.run('mkdir "%NEW_FOLDER%"', shell=True, env=variables, input=b"", capture_output=True, check=False)
     os.makedirs(path, mode=0o700, exist_ok=True)
 
 

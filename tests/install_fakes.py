@@ -182,6 +182,7 @@ class InstallerTest(MachineTest):
         self.patch(mock.patch.object(shutil, "which", self.which))
         self.patch(mock.patch.object(subprocess, "run", self.answer))
         self.patch(mock.patch.object(os, "getuid", lambda: 501, create=True))
+        self.patch(mock.patch.object(schtasks, "PROGRAM_ENCODING", "gbk"))
         if os.name != "nt":
             pythonw = self.elsewhere.home / "pythonw.exe"
             pythonw.touch()

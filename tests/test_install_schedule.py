@@ -7,7 +7,7 @@ import sys
 import unittest
 from unittest import mock
 
-from install_fakes import SCHEDULERS, InstallerTest, as_cron_runs, contents, jobs_in, posix_only
+from install_fakes import ODD, SCHEDULERS, InstallerTest, as_cron_runs, contents, jobs_in, posix_only
 from world import PROJECT
 
 
@@ -151,6 +151,27 @@ class SchedulingAgain(InstallerTest):
         self.install_checked("schedule", "--", "--rows", "call")
         self.fire_agent_checked()
         self.m.assert_agrees()
+
+    def test_a_state_folder_stays_when_the_shell_no_longer_names_it(self):
+        too_long_for_a_crontab = ["--exclude-provider", "long" * 300]
+        for via, arguments in (*((via, []) for via in SCHEDULERS), ("cron", too_long_for_a_crontab)):
+            name = "张三's 100% %PATH%" if via == "schtasks" else ODD  # no name on Windows holds a quote
+            state = self.elsewhere.home / "state" / name
+            with self.subTest(via):
+                first = "schedule", "--via", via, "--every", 30, *arguments
+                self.install_checked(*first, HERMES_USAGE_SYNC_HOME=str(state))
+                self.assertIn(f"every 30 minutes via {via}", self.install_checked("schedule"))
+                self.assertIn(f"every 30 minutes via {via}", self.install_checked("status"))
+                self.install_checked("uninstall")
+                self.assertEqual((self.running(), os.listdir(state)), ([], ["schedule.json"]))
+                self.assertFalse(self.m.state.exists())
+
+    def test_a_new_state_folder_keeps_the_rest_and_then_stays(self):
+        self.install_checked("schedule", "--via", "launchd", "--", "--rows", "delta")
+        self.install_checked("schedule", HERMES_USAGE_SYNC_HOME="new")
+        self.install_checked("schedule")
+        expected = [f"HERMES_USAGE_SYNC_HOME={self.m.home / 'new'}", "--", "--rows", "delta"]
+        self.assertEqual(self.command()[-4:], expected)
 
     def test_a_new_place_for_cc_switch_is_not_outranked_by_the_old_one(self):
         self.install_checked("schedule", "--via", "launchd", CC_SWITCH_DB="old.db")

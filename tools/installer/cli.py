@@ -22,9 +22,10 @@ from hermes_usage_sync import (
 )
 
 from . import alerts, first_sync, kept_copy, plugin, schedule
+from .job import STATE_VARIABLE, seeing
 from .record import read_alerts, read_schedule
 from .schedulers import VIA
-from .store_python import share_state_folder
+from .store_python import private_state_folder, share_state_folder
 from .system import each_of, tell
 
 LONGEST_INTERVAL = 31 * 24 * 60  # Task Scheduler's limit
@@ -180,7 +181,9 @@ def dispatch(arguments: list[str]) -> int:
     options = parse(name, arguments[1:])
     if name in ("setup", "schedule", "alerts") and not options.dry_run:
         share_state_folder()
-    return COMMANDS[name].run(options)
+    follows_the_schedule = name != "plugin" and not os.environ.get(STATE_VARIABLE) and not private_state_folder()
+    with seeing(schedule.state_variables() if follows_the_schedule else {}):
+        return COMMANDS[name].run(options)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hermes_usage_sync import EXIT_NO_DASHBOARD, EXIT_NO_HERMES, parse_arguments, perform, state_folder, tr
 
-from .job import BOOK, Settings, seeing
+from .job import BOOK, STATE_VARIABLE, Settings, seeing
 
 
 class Checked(NamedTuple):
@@ -17,7 +17,7 @@ class Checked(NamedTuple):
 
 def check_document(settings: Settings) -> dict[str, Any]:
     """Other machines are left out, so that no command is run; the ledger knows how old their data is."""
-    with seeing({**settings.variables, "HERMES_USAGE_SYNC_HOME": state_folder()}):
+    with seeing({**settings.variables, STATE_VARIABLE: state_folder()}):
         return perform(parse_arguments(["--check", *settings.place_arguments()])).document
 
 

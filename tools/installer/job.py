@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import shlex
@@ -18,6 +19,7 @@ from .record import ScheduleRecord
 NAME = "hermes-usage-sync"
 DESCRIPTION = "Copies Hermes Agent's usage to the CC Switch dashboard"
 BOOK = "--book"
+STATE_VARIABLE = "HERMES_USAGE_SYNC_HOME"
 PLACE_FLAGS = ("--hermes-db", "--cc-switch-db", "--state-db")
 PATH_FLAGS = (*PLACE_FLAGS, "--import")
 HOME_VARIABLES = ("HOME", "USERPROFILE", "LOCALAPPDATA", "APPDATA") if sys.platform == "win32" else ("HOME",)
@@ -76,6 +78,14 @@ def launcher(words: Sequence[str], variables: Mapping[str, str]) -> str:
     return LAUNCHER.format(words=list(words), variables=dict(variables))
 
 
+def words_in_launcher(path: Path) -> list[str]:
+    found = re.search(r"^sys\.argv = (\[.*\])$", path.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    try:
+        return list(ast.literal_eval(found[1])) if found else []
+    except SyntaxError:
+        return []
+
+
 def make_job(every: int, settings: Settings) -> Job:
     job = Job(every, lasting_python(), settings)
     for word in job.command:
@@ -101,7 +111,10 @@ def lasting_python() -> str:
 
 
 def recorded_settings(record: ScheduleRecord | None) -> Settings:
-    command = record.command if record else []
+    return settings_in(record.command if record else [])
+
+
+def settings_in(command: list[str]) -> Settings:
     end = command.index("--") if "--" in command else len(command)
     assignments = [value.partition("=") for flag, value in zip(command[:end], command[1:]) if flag == "--env"]
     return Settings({name: value for name, _, value in assignments}, command[end + 1 :])
@@ -137,7 +150,7 @@ def renewed_locations(earlier: Mapping[str, str]) -> dict[str, str]:
     if given.keys() & CC_SWITCH_VARIABLES:  # both name one place, and the earlier one could outrank the new one
         kept = {name: value for name, value in kept.items() if name not in CC_SWITCH_VARIABLES}
     # A scheduler may set variables that this shell lacks; they must not move the ledger or the log.
-    return {**kept, **given, "HERMES_USAGE_SYNC_HOME": state_folder()}
+    return {**kept, **given, STATE_VARIABLE: state_folder()}
 
 
 def search_path(earlier: str) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import shutil
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from hermes_usage_sync import EXIT_ATTENTION, EXIT_WRITE, Failure, counted, state_folder, tr
 
 from . import alerts, health, kept_copy
-from .job import BOOK, Job, Settings, make_job, recorded_settings, renewed_settings
+from .job import BOOK, STATE_VARIABLE, Job, Settings, make_job, recorded_settings, renewed_settings, seeing, settings_in
 from .record import NO_SCHEDULE, ScheduleRecord, encoded, read_schedule, schedule_path
 from .schedulers import Survey, choose, survey
 from .schedulers.base import Scheduler
@@ -29,9 +30,25 @@ class Wishes(NamedTuple):
     arguments: list[str] | None
 
 
+def state_variables() -> dict[str, str]:
+    """Names the schedule's state folder. The records are in there, so only its scheduler can tell which it is."""
+    for scheduler in survey(None).found:
+        with suppress(Failure, OSError, ValueError):
+            folder = settings_in(scheduler.installed_words()).variables.get(STATE_VARIABLE, "")
+            if folder and os.path.isfile(os.path.join(folder, schedule_path().name)):
+                return {STATE_VARIABLE: folder}
+    return {}
+
+
+def earlier_record() -> ScheduleRecord | None:
+    """Also where this shell names a new state folder."""
+    with seeing(state_variables()):
+        return read_schedule()
+
+
 def prepare(wishes: Wishes) -> tuple[Job, Scheduler]:
     """Refuses what cannot be scheduled, and changes nothing."""
-    earlier = read_schedule()
+    earlier = earlier_record()
     every = wishes.every or (earlier.every if earlier else USUAL_INTERVAL)
     job = make_job(every, renewed_settings(recorded_settings(earlier), wishes.arguments))
     scheduler = choose(wishes.via, wishes.profile, earlier)

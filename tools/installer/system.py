@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterator, Mapping, NamedTuple, Sequence, TextIO
 
-from hermes_usage_sync import EXIT_WRITE, Failure, replace_file, say, tr, wrapped
+from hermes_usage_sync import EXIT_WRITE, Failure, make_folder, replace_file, say, tr, wrapped
 
 TIME_LIMIT_SECONDS = 120
 # Windows' own programs write to a pipe in the console's code page.
@@ -91,7 +91,10 @@ def changing(path: Path) -> Iterator[None]:
 def write_file(path: Path, content: bytes, private: bool = True) -> None:
     """Replace a file in one step, so that a scheduler never reads half of it."""
     with changing(path):
-        path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        if private:
+            make_folder(str(path.parent))
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
         # launchd refuses a definition that others can write.
         replace_file(str(path), lambda file, _: file.write(content), 0o600 if private else 0o666)
 

@@ -47,6 +47,10 @@ class Scheduler(ABC):
         """Our schedules here."""
 
     @abstractmethod
+    def installed_words(self) -> list[str]:
+        """The words of the command that it runs for us. Raises Failure, OSError or ValueError if it cannot tell."""
+
+    @abstractmethod
     def remove(self) -> None:
         """Remove all that `find` finds."""
 

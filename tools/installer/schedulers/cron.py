@@ -10,11 +10,12 @@ from pathlib import Path
 
 from hermes_usage_sync import EXIT_USAGE, EXIT_WRITE, Failure, state_folder, tr
 
-from ..job import NAME, Job, launcher
+from ..job import NAME, Job, launcher, words_in_launcher
 from ..system import delete_file, must_run, run, tentative_file
 from .base import Definition, Found, Scheduler
 
 MARK = f" # {NAME}: written by hermes-usage-install"
+LAUNCHER_NAME = "cron-job.py"
 # Vixie cron keeps a command in 1,000 bytes; some of its descendants cut a longer one without a word.
 LONGEST_COMMAND = 998
 # The second wording is BusyBox's.
@@ -47,6 +48,13 @@ class Cron(Scheduler):
         ours = filter(is_ours, read_crontab())
         return [Found(tr("your crontab"), active=not line.lstrip().startswith(b"#")) for line in ours]
 
+    def installed_words(self) -> list[str]:
+        line = os.fsdecode(next(filter(is_ours, read_crontab()), b""))
+        words = shlex.split(line.rpartition(MARK)[0].replace("\\%", "%"))
+        if words and os.path.basename(words[-1]) == LAUNCHER_NAME:
+            return words_in_launcher(Path(words[-1]))
+        return words
+
     def remove(self) -> None:
         write_crontab(other_lines())
         delete_file(launcher_path())
@@ -73,7 +81,7 @@ def time_fields(every: int) -> str:
 
 def launcher_path() -> Path:
     """Holds a command that is too long for the crontab."""
-    return Path(state_folder(), "cron-job.py")
+    return Path(state_folder(), LAUNCHER_NAME)
 
 
 def escaped(command: list[str]) -> str:

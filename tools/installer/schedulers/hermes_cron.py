@@ -7,7 +7,7 @@ from pathlib import Path
 from hermes_usage_sync import real_path, tr
 
 from ..hermes_jobs import ScriptJobs
-from ..job import NAME, Job, launcher
+from ..job import NAME, Job, launcher, words_in_launcher
 from .base import Definition, Found, Scheduler
 
 
@@ -39,6 +39,9 @@ class HermesCron(Scheduler):
 
     def find(self) -> list[Found]:
         return [Found(self.jobs.where(job), job.active) for job in self.jobs.find()]
+
+    def installed_words(self) -> list[str]:
+        return words_in_launcher(self.jobs.script)
 
     def remove(self) -> None:
         self.jobs.remove()

@@ -8,6 +8,7 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
 from hermes_usage_sync import EXIT_WRITE, Failure, state_folder, tr, translatable, user_folder
 
@@ -43,6 +44,12 @@ class Launchd(Scheduler):
 
     def find(self) -> list[Found]:
         return [Found(str(agent_path()), active=is_loaded())] if os.path.exists(agent_path()) else []
+
+    def installed_words(self) -> list[str]:
+        try:
+            return list(plistlib.loads(agent_path().read_bytes()).get("ProgramArguments", []))
+        except ExpatError:
+            return []
 
     def remove(self) -> None:
         unload()

@@ -26,6 +26,7 @@ REMEDY = translatable(
 )
 # Task Scheduler expands %NAME%, and has no escape. It leaves every other % alone.
 VARIABLE = re.compile(r"%(\w)(?=[\w() .-]*%)")
+WORD = re.compile(r'(?:"[^"]*"|[^\s"])+')  # right for paths, which hold no quote on Windows
 SETTINGS = {
     "DisallowStartIfOnBatteries": "false",
     "StopIfGoingOnBatteries": "false",
@@ -65,6 +66,9 @@ class TaskScheduler(Scheduler):
         definition = registered_task()
         return [Found(tr(WHERE), active="<Enabled>false<" not in definition)] if "<Task" in definition else []
 
+    def installed_words(self) -> list[str]:
+        return [word.replace('"', "") for word in WORD.findall(registered_arguments())]
+
     def remove(self) -> None:
         must_run(["schtasks", "/delete", "/tn", NAME, "/f"], tr(REMEDY))
 
@@ -77,13 +81,18 @@ def registered_task() -> str:
     return run(["schtasks", "/query", "/tn", NAME, "/xml"]).stdout.decode(PROGRAM_ENCODING, "replace")
 
 
+def registered_arguments() -> str:
+    found = re.search("<Arguments>([^<]*)<", registered_task())
+    return html.unescape(found[1]) if found else ""
+
+
 def sync_arguments_of_task() -> str:
     """What a task that we have no record of, such as version 1.0's, passes to the sync: `--` and all after it."""
     try:
-        found = re.search(r"<Arguments>[^<]*?\s(--\s[^<]+)<", registered_task())
+        found = re.search(r"\s(--\s.+)", registered_arguments())
     except Failure:  # no Task Scheduler here, or one that the survey will complain of
         return ""
-    return html.unescape(found[1]) if found else ""
+    return found[1] if found else ""
 
 
 def windowless_python(job: Job) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from .base import Definition, Found, Scheduler
 
 SERVICE, TIMER = f"{NAME}.service", f"{NAME}.timer"
 SYSTEMCTL = ("systemctl", "--user")
+QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 class Systemd(Scheduler):
@@ -48,6 +50,10 @@ class Systemd(Scheduler):
         if not os.path.exists(unit_path(TIMER)):
             return []
         return [Found(str(unit_path(TIMER)), active=manager_answers("is-active", TIMER))]
+
+    def installed_words(self) -> list[str]:
+        quoted = QUOTED.findall(unit_path(SERVICE).read_text("utf-8"))
+        return [json.loads(word).replace("%%", "%").replace("$$", "$") for word in quoted]
 
     def remove(self) -> None:
         # Without a running manager no timer is ticking, and deleting the files is all there is to do.
