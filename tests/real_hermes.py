@@ -24,6 +24,8 @@ from pathlib import Path
 HERMES = os.environ.get("HERMES_USAGE_TEST_HERMES") and os.path.abspath(os.environ["HERMES_USAGE_TEST_HERMES"])
 PRICE = {"input_tokens": 2e-6, "output_tokens": 8e-6, "cache_read_tokens": 2e-7, "cache_write_tokens": 2.5e-6}
 COUNTERS = (*PRICE, "reasoning_tokens")
+THINKING = 0.15  # seconds before each answer: Hermes logs latency in tenths
+REVIEW_PROMPT = "Review the conversation above"
 AUXILIARY_TASKS = (
     "vision", "web_extract", "compression", "skills_hub", "approval", "mcp", "title_generation",
     "memory_query_rewrite", "tts_audio_tags", "triage_specifier", "kanban_decomposer", "profile_describer",
@@ -104,7 +106,9 @@ class Mock(BaseHTTPRequestHandler):
         with rig.lock:
             number = len(rig.requests) + 1
             record = {"n": number, "ts": time.time(), "step": rig.step, "model": model, "status": 200}
+            record["review"] = REVIEW_PROMPT in str(messages[last]["content"])
             rig.requests.append(record)
+        time.sleep(THINKING)
         if "FAILONCE" in prompt and prompt not in rig.failed:
             rig.failed.add(prompt)
             record["status"] = 500
@@ -215,8 +219,27 @@ class Rig:
         assert found, output
         return found.group(1)
 
-    def repl(self, step, lines):
-        """Type lines into the classic REPL and return the screen. Titles and slash commands need this."""
+    def review_every_turn(self):
+        """From now on a background review follows each turn in the REPL, on the chat's own model, as by default."""
+        config = json.loads((self.home / "config.yaml").read_text())
+        del config["auxiliary"]["background_review"]
+        config["platform_toolsets"]["cli"].append("memory")
+        config["memory"] = {"memory_enabled": True, "nudge_interval": 1}
+        (self.home / "config.yaml").write_text(json.dumps(config))
+
+    def wait_for_reviews(self, count):
+        """They run on threads of their own, which leaving the REPL would cut short."""
+        deadline = time.time() + 60
+        while time.time() < deadline:
+            log = (self.home / "logs/agent.log").read_text("utf-8")
+            reviews = [request for request in self.requests if request["review"] and "cost_usd" in request]
+            if len(reviews) >= count and all(f" out={review['output_tokens']} " in log for review in reviews):
+                return
+            time.sleep(0.1)
+        raise TimeoutError(f"Hermes has not finished {count} background reviews")
+
+    def repl(self, step, lines, reviews=0):
+        """Type lines into the classic REPL and return the screen. Titles, reviews and slash commands need this."""
         self.step = step
         terminal, child = os.openpty()
         process = subprocess.Popen(
@@ -227,6 +250,8 @@ class Rig:
         try:
             screen = read_until_quiet(terminal, 0.8, "\u276f".encode())
             for line in [*lines, "/exit"]:
+                if line == "/exit" and reviews:
+                    self.wait_for_reviews(reviews)
                 os.write(terminal, b"\x15" + line.encode())  # Ctrl-U first: /undo pre-fills the prompt
                 screen += read_until_quiet(terminal, 0.3)
                 os.write(terminal, b"\r")
