@@ -10,7 +10,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from cost_world import FOLDER, CostTest, run_job
+from cost_world import FOLDER, CostTest
 from real_hermes import HERMES, Rig, needs_hermes
 from world import PROJECT, noon
 
@@ -33,7 +33,8 @@ class Skill(CostTest):
     def test_its_views_run_from_a_copy_of_the_plugin_that_stands_alone(self):
         self.assertEqual(len(commands_of("python")) + len(commands_of("hermes")), len(COMMANDS))
         h, skill, copy = self.m.hermes(), self.m.root / "skills/session-analytics", self.m.root / "plugins/hermes-cost"
-        values = {"${HERMES_SKILL_DIR}": str(skill), "SESSION_ID": run_job(h, "news", noon(1)), "JOB_ID": "news"}
+        values = {"${HERMES_SKILL_DIR}": str(skill), "SESSION_ID": h.run_job("news", noon(1)), "JOB_ID": "news"}
+        values.update(LIMIT="100", CHEAPER_MODEL="deepseek-v4-flash")
         h.call("chat", task="vision")
         shutil.copytree(FOLDER, copy)
         shutil.copy(PROJECT / "hermes_usage_sync.py", copy)
@@ -43,7 +44,11 @@ class Skill(CostTest):
             words = [re.sub("|".join(map(re.escape, values)), lambda found: values[found.group()], w) for w in words]
             done = subprocess.run([sys.executable, *words], env=self.m.env, input=b"", capture_output=True)
             self.assertEqual((done.returncode, done.stderr), (0, b""), words)
-            self.assertEqual(b"cost ~$0.0" in done.stdout, "--quiet" not in words, words)
+            self.assertIn(b"~$0.0", done.stdout, words)
+            self.assertEqual(b"the same tokens cost" in b" ".join(done.stdout.split()), "--as" in words, words)
+
+    def test_it_never_uses_up_an_alert(self):
+        self.assertEqual([words for words in commands_of("python") if "alerts" in words], [])
 
 
 @needs_hermes
