@@ -91,7 +91,7 @@ class Prices(CostTest):
         self.m.hermes().call("a", 2, model="gpt-5", mode="subscription_included", cost=0, tokens=MILLION)
         row = self.rows_checked("models")["gpt-5"]
         self.assertEqual((row["cost_usd"], row["list_cost_usd"]), (0, 2.5))
-        self.assertIn("At list prices the total would be $2.50.", self.text_checked("models"))
+        self.assertIn("At list prices they would cost $2.50.", self.text_checked("models"))
 
     def test_another_models_rates_apply_call_by_call_in_every_view(self):
         h = self.m.hermes()

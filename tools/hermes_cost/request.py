@@ -6,7 +6,7 @@ import argparse
 from datetime import date, datetime
 from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
-from .store.calendar import FIRST_DAY, LAST_DAY
+from .store.calendar import FIRST_DAY, LAST_DAY, TIME_DIMENSIONS
 from .sync_script import DOLLAR, EXIT_USAGE, Failure, Options, argument_parser, tr, translatable
 
 
@@ -38,7 +38,6 @@ VIEWS = {
     "alerts": View("alerts", translatable("what is newly wrong; silent when all is well")),
 }
 REVIEW_DAYS = {"week": 7, "month": 30, "quarter": 90}
-TIME_DIMENSIONS = ("hour", "day", "week", "month")
 DIMENSIONS = (*TIME_DIMENSIONS, "model", "provider", "profile", "source", "job", "task")
 DAYS_AGO = {"today": 0, "yesterday": 1}
 USUAL_LINES = 20
@@ -274,11 +273,22 @@ def options_and_words(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple
     return given, [*words, *arguments[end + 1 :]]
 
 
+def on_one_day(day: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that a bare `today` or `yesterday` stands for, with the others."""
+    if given.keys() & {"--days", "--since", "--until", "--all"}:
+        raise mistake(tr("Give either `{day}` or other dates.", day=day))
+    if day == "today":
+        return {**given, "--days": ["1"]}
+    return {**given, "--days": ["1"], "--until": [day]}
+
+
 def parse(arguments: Sequence[str], in_chat: bool = False) -> Request:
     """Never prints or exits, which is why argparse is not shown a call for help."""
     if any(argument == "--help" or argument.startswith("-h") for argument in arguments):
         return Request(help=True)
     given, words = options_and_words(arguments, CHAT_FLAGS if in_chat else FLAGS)
+    if words and words[-1].lower() in DAYS_AGO and words[0].lower() not in ("cron", "session"):
+        given = on_one_day(words.pop().lower(), given)
     view = words[0].lower() if words else "overview"
     if view not in VIEWS:
         raise unknown(tr("There is no view {name}.", name=words[0][:80]), view, VIEWS)

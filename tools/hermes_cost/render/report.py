@@ -176,3 +176,18 @@ def shortened(
         return list(lines)
     others = summed(tr(rest, count=f"{len(lines) - most:,}"), lines[most:], counts)
     return [*lines[:most], others._replace(is_rest=True)]
+
+
+def rest_of(total: Spending, lines: Sequence[Line]) -> list[Line]:
+    """A line for what these lines lack of the total, if anything."""
+    rest = total.without(added(line.spending for line in lines))
+    if not (any(rest.usage) or rest.failed_attempts):
+        return []
+    if not rest.cost:  # the total's labels would give a reason that may be another line's
+        rest = rest._replace(labels=frozenset())
+    return [Line(tr("(all others)"), rest, is_rest=True)]
+
+
+def calls_and_failures(total: Spending) -> list[Column]:
+    """Failed attempts get a column where there were any."""
+    return [CALLS, FAILED._replace(spare=2)] if total.failed else [CALLS]

@@ -96,7 +96,7 @@ class Layout:
         lines = self.prose(section.title) if section.title else []
         for item in section.items:
             if section.verbatim:
-                lines += pieces(self.plain(item), self.width)
+                lines.append(self.plain(item))
             else:
                 lines += self.prose(item, "  ", "- " if section.title else "")
         return lines

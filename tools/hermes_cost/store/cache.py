@@ -19,7 +19,7 @@ from . import executions, lineage
 from .calendar import Calendar
 from .routes import first_alike
 from .scope import listed
-from .spending import FAILED, label_of
+from .spending import FAILED, UNPRICED, label_of
 
 FORMAT = 3  # raise it when the tables change
 ENTRIES_AT_ONCE = 20_000
@@ -124,6 +124,8 @@ class Cache:
                 route, usage = self.routes[number], Usage(*amounts)
                 price = self.pricer.price(route, usage, at, late_bill)
                 list_price = self.pricer.list_price(route, usage, at)
+                if list_price.source == UNPRICED:
+                    list_price = price
                 costs.append((entry, label_of(price, self.first_alike[number]), price.cost, list_price.cost))
             self.ledger.insert("cost_entries", costs)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple, Sequence
 
@@ -14,6 +15,7 @@ FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2999, 12, 31)
 # Windows cannot convert every date, and no usage lies further out than these.
 FIRST_CONVERTED, LAST_CONVERTED = date(1971, 1, 1), date(2200, 1, 1)
 SAMPLE_MOMENTS = range(17 * 10**8, 20 * 10**8, 2 * 10**6)  # every 23 days from 2023 to 2033
+TIME_DIMENSIONS = ("hour", "day", "week", "month")
 QUARTER_HOUR = 900  # every zone's hours begin on one
 
 
@@ -128,5 +130,8 @@ def chosen_calendar(name: str) -> Calendar:
 
 def hermes_calendar(homes: Sequence[str]) -> Calendar:
     """In the zone of Hermes' variable, or else of the first of these profiles that sets one."""
-    names = [os.environ.get("HERMES_TIMEZONE", "").strip(), *(config_value(home, "timezone") for home in homes)]
-    return calendar_in(next(filter(None, names), ""))
+    name = os.environ.get("HERMES_TIMEZONE", "").strip()
+    for home in homes:
+        with suppress(Failure):  # one profile that cannot be read must not hide the others
+            name = name or config_value(home, "timezone")
+    return calendar_in(name)

@@ -19,11 +19,11 @@ from ..sync_script import (
     tr,
 )
 from .cache import AMOUNTS, COUNTS, ENTRIES, Cache, teach_calendar
-from .calendar import Calendar, chosen_calendar, hermes_calendar, month_of, week_of
+from .calendar import TIME_DIMENSIONS, Calendar, chosen_calendar, hermes_calendar, month_of, week_of
 from .gaps import Gap, follow_plans, gaps_where
-from .routes import providers_of
+from .routes import first_alike, providers_of, route_with_rates
 from .scope import Scope, listed
-from .spending import Spending, merged, source_in
+from .spending import INCLUDED, Spending, source_in
 
 # The column that a dimension is made from, where that has another name.
 COLUMN_OF = {
@@ -36,6 +36,12 @@ COLUMN_OF = {
     "price_source": "label",
 }
 LIST_OF_LABELS = "GROUP_CONCAT(DISTINCT label)"
+DEAREST_FIRST = "SUM(cost_nano) DESC, SUM(input_tokens + output_tokens + cache_read_tokens + cache_write_tokens) DESC"
+
+
+class Group(NamedTuple):
+    key: tuple[Any, ...]  # its value in each dimension
+    spending: Spending
 
 
 class PricedEntry(NamedTuple):
@@ -56,8 +62,8 @@ class PricedEntry(NamedTuple):
 
 def spending_in(cells: Sequence[Any]) -> Spending:
     """From the cells that `Store.sums` selects."""
-    *usage, failed, recorded, list_cost, as_cost, labels = cells
-    return Spending(Usage(*usage), frozenset(labels.split(",")), failed, recorded, list_cost, as_cost)
+    *usage, failed, recorded, list_cost, saved, as_cost, labels = cells
+    return Spending(Usage(*usage), frozenset(labels.split(",")), failed, recorded, list_cost, saved, as_cost)
 
 
 def latencies_in(cell: str | None) -> tuple[int, ...]:
@@ -87,6 +93,11 @@ class Store:
         self.profile_of = {file: profile for file, profile in self.profile_of.items() if file in files}
         self.homes = {file: home for file, home in self.homes.items() if file in files}
         self.failures, self.cron_problems = [], []
+        used = self.ledger.query(f"SELECT DISTINCT route FROM cost_days WHERE file IN {listed(files)}")
+        alike = first_alike(self.routes)  # which stands for a route in cost_sessions and in labels
+        numbers = {route for (route,) in used} | {alike[route] for (route,) in used}
+        self.routes = {number: route for number, route in self.routes.items() if number in numbers}
+        self.provider_of = providers_of(self.routes)
 
     def visible(self, files: frozenset[int] | None) -> frozenset[int] | None:
         """Those of the files that may be shown. None stands for all."""
@@ -96,10 +107,7 @@ class Store:
 
     def compare_with(self, model: str) -> None:
         """From now on, every Spending has the cost of its tokens at this model's rates."""
-        route = self.pricer.route_for(model)
-        if not self.pricer.rates(route, self.calendar.now):
-            message = tr("No rates are known for {model}. Check the name, or add it to prices.json.", model=model[:80])
-            raise Failure(EXIT_USAGE, message)
+        route = route_with_rates(model, self.routes.values(), self.pricer, self.calendar.now)
 
         def as_cost(at: float, *counts: int) -> int:
             return self.pricer.list_price(route, Usage(*counts), at).cost
@@ -128,7 +136,8 @@ class Store:
         return ", ".join(sorted({self.profile_of[file] for file in files if file in self.profile_of}))
 
     def source_names(self) -> list[str]:
-        return [source for (source,) in self.ledger.query("SELECT DISTINCT source FROM cost_days")]
+        sql = f"SELECT DISTINCT source FROM cost_days WHERE {all_of(self.filters(Scope()))}"
+        return [source for (source,) in self.ledger.query(sql)]
 
     def provider_names(self, route: int) -> set[str]:
         """Each of these picks the route in a scope."""
@@ -175,13 +184,16 @@ class Store:
         return all_of(self.moment_filters(scope, "first_at") + self.filters(scope))
 
     @property
-    def as_cost(self) -> str:
-        return f"as_cost(first_at, {COUNTS})" if self.as_route else "0"
+    def amounts(self) -> dict[str, str]:
+        """The numbers of a Spending by name, as SQL on the table of `source_for`."""
+        as_cost = f"as_cost(first_at, {COUNTS})" if self.as_route else "0"
+        return {**{name: name for name in AMOUNTS}, "saved": f"list_nano * (label = '{INCLUDED}')", "as_cost": as_cost}
 
     @property
     def sums(self) -> str:
         """What to select from the table of `source_for`, for `spending_in`."""
-        return ", ".join([*(f"SUM({name})" for name in (*AMOUNTS, self.as_cost)), LIST_OF_LABELS])
+        sums = ", ".join(f"SUM({amount}) AS {name}" for name, amount in self.amounts.items())
+        return f"{sums}, {LIST_OF_LABELS} AS label"
 
     def namer(self, dimension: str) -> Callable[[Any], Any]:
         """What turns a cell of the dimension's column into its key."""
@@ -196,33 +208,55 @@ class Store:
         }
         return namers.get(dimension, lambda cell: cell)
 
-    def spending_by(self, scope: Scope, *dimensions: str, latencies: bool = False) -> dict[Any, Spending]:
-        """What was spent under each key: the value of the one dimension, or a tuple of those of several."""
+    def groups(self, scope: Scope, dimensions: Sequence[str], latencies: bool = False) -> Iterator[Group]:
+        """Every table's grouping: in order of time, where that is a dimension, and then the dearest first.
+
+        The inner query adds up by column, so that Python names each sum only once. SQLite holds them, not we.
+        """
         table, condition = self.source_for(scope, *dimensions)
-        columns = ", ".join(COLUMN_OF.get(dimension, dimension) for dimension in dimensions)
-        times = "GROUP_CONCAT(latencies)" if latencies else "NULL"
-        sql = f"SELECT {times}, {columns}, {self.sums} FROM {table} WHERE {condition} GROUP BY {columns}"
-        found, width = {}, len(dimensions)
+        columns = [COLUMN_OF.get(dimension, dimension) for dimension in dimensions]
+        keys = [f"key_{dimension}" for dimension in dimensions]
+        for dimension, key in zip(dimensions, keys):
+            self.ledger.db.create_function(key, 1, self.namer(dimension))
+        named = ", ".join(f"{key}({column}) AS {key}" for key, column in zip(keys, columns))
+        times = [key for key, dimension in zip(keys, dimensions) if dimension in TIME_DIMENSIONS]
+        joined = "GROUP_CONCAT(latencies)" if latencies else "NULL"
+        sql = f"""
+            SELECT {joined}, {", ".join(keys)}, {", ".join(f"SUM({name})" for name in self.amounts)}, {LIST_OF_LABELS}
+            FROM (SELECT {joined} AS latencies, {named}, {self.sums} FROM {table}
+                WHERE {condition} GROUP BY {", ".join(columns)})
+            GROUP BY {", ".join(keys)} ORDER BY {", ".join([*times, DEAREST_FIRST, *keys])}"""
         for milliseconds, *cells in self.ledger.stream(sql):
-            spending = spending_in(cells[width:])
+            spending = spending_in(cells[len(keys) :])
             if latencies:
                 spending = spending._replace(latencies=latencies_in(milliseconds))
-            found[tuple(cells[:width])] = spending
-        namers = [self.namer(dimension) for dimension in dimensions]
-        if width == 1:
-            return merged(found, lambda cells: namers[0](cells[0]))
-        return merged(found, lambda cells: tuple(name(cell) for name, cell in zip(namers, cells)))
+            yield Group(tuple(cells[: len(keys)]), spending)
 
-    def total(self, scope: Scope) -> Spending:
+    def spending_by(self, scope: Scope, *dimensions: str, latencies: bool = False) -> dict[Any, Spending]:
+        """What was spent under each key: the value of the one dimension, or a tuple of those of several."""
+        groups = self.groups(scope, dimensions, latencies)
+        if len(dimensions) == 1:
+            return {value: spending for (value,), spending in groups}
+        return dict(groups)
+
+    def total(self, scope: Scope, latencies: bool = False) -> Spending:
         table, condition = self.source_for(scope)
-        (cells,) = self.ledger.query(f"SELECT {self.sums} FROM {table} WHERE {condition}")
-        return Spending() if cells[0] is None else spending_in(cells)
+        joined = "GROUP_CONCAT(latencies)" if latencies else "NULL"
+        ((milliseconds, *cells),) = self.ledger.query(f"SELECT {joined}, {self.sums} FROM {table} WHERE {condition}")
+        total = Spending() if cells[0] is None else spending_in(cells)
+        return total._replace(latencies=latencies_in(milliseconds)) if latencies else total
+
+    def latest_calls(self, scope: Scope) -> dict[tuple[int, str], float]:
+        """When each route was last used at a price from each source."""
+        sql = f"""SELECT route, label, MAX(first_at) FROM {ENTRIES}
+            WHERE {self.entry_condition(scope)} GROUP BY route, label ORDER BY 3"""
+        return {(route, source_in(label)): at for route, label, at in self.ledger.query(sql)}
 
     def entries(self, scope: Scope, most: int | None = None) -> Iterator[PricedEntry]:
         """The newest first."""
         sql = f"""
             SELECT id, session, lead, job, file, route, first_at, latency_ms, first_token_ms, status, error,
-                {", ".join(AMOUNTS)}, {self.as_cost}, label
+                {", ".join(self.amounts.values())}, label
             FROM {ENTRIES} WHERE {self.entry_condition(scope)} ORDER BY first_at DESC, id DESC LIMIT ?"""
         for entry, session, lead, job, file, route, at, latency, first_token, status, error, *cells in (
             self.ledger.stream(sql, [most or -1])

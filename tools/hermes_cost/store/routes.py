@@ -1,10 +1,10 @@
-"""What the views call a route's provider, and which routes they need not tell apart."""
+"""Routes: who provides each, which need not be told apart, and which one a model's name stands for."""
 
 from __future__ import annotations
 
-from typing import Mapping
+from typing import Iterable, Mapping
 
-from ..sync_script import Route
+from ..sync_script import EXIT_USAGE, Failure, Pricer, Route, tr
 
 UNNAMED = ("", "auto", "unknown")  # Hermes often names no provider for an auxiliary call
 
@@ -23,6 +23,18 @@ def providers_of(routes: Mapping[int, Route]) -> dict[int, str]:
         if number not in providers:
             providers[number] = at_host.get(route.host, route.host) if route.host else route.provider or "unknown"
     return providers
+
+
+def route_with_rates(model: str, in_use: Iterable[Route], pricer: Pricer, at: float) -> Route:
+    """The model at its maker, or else as it is used here, or else at OpenRouter, which sells most others."""
+    at_maker, name = pricer.route_for(model), model.lower()
+    namesakes = [route for route in in_use if name in (route.model.lower(), route.model.lower().rpartition("/")[2])]
+    for route in (at_maker, *namesakes, at_maker._replace(provider="openrouter")):
+        rates = pricer.rates(route, at)
+        if rates and rates.source != "fallback":  # which would price a mistyped name too
+            return route
+    message = tr("No rates are known for {model}. Check the name, or add it to prices.json.", model=model[:80])
+    raise Failure(EXIT_USAGE, message)
 
 
 def first_alike(routes: Mapping[int, Route]) -> dict[int, int]:

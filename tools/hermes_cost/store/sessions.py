@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Iterable, Iterator, NamedTuple
 
 from ..sync_script import text_of
-from .reader import Store, spending_in
+from .reader import DEAREST_FIRST, Store, spending_in
 from .scope import Scope, listed
 from .spending import Spending
 
 LEAD = "job, started_at, lead"  # the start of cost_sessions' key, so that grouping by it needs no sorting
-DEAREST_FIRST = "SUM(cost_nano) DESC, SUM(input_tokens + output_tokens + cache_read_tokens + cache_write_tokens) DESC"
 
 
 class SessionInfo(NamedTuple):

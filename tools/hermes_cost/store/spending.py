@@ -35,7 +35,8 @@ class Spending(NamedTuple):
     labels: frozenset[str] = frozenset()
     failed_attempts: int = 0
     recorded: int = 0  # calls that a log tells of one by one
-    list_cost: int = 0
+    list_cost: int = 0  # at rates alone; where none are known, the cost
+    saved: int = 0  # the list cost of the calls that were included
     as_cost: int = 0  # at the rates of the model in --as
     latencies: tuple[int, ...] | None = None  # of the recorded calls, rising, where they were asked for
 
@@ -100,6 +101,7 @@ class Spending(NamedTuple):
             self.failed_attempts - other.failed_attempts,
             self.recorded - other.recorded,
             self.list_cost - other.list_cost,
+            self.saved - other.saved,
             self.as_cost - other.as_cost,
         )
 
@@ -115,6 +117,7 @@ def added(spendings: Iterable[Spending]) -> Spending:
         sum(part.failed_attempts for part in parts),
         sum(part.recorded for part in parts),
         sum(part.list_cost for part in parts),
+        sum(part.saved for part in parts),
         sum(part.as_cost for part in parts),
         tuple(sorted(chain(*latencies))) if latencies else None,
     )

@@ -8,6 +8,7 @@ from typing import Iterator
 from ..render.report import COST, INPUT_IN_ALL, OUTPUT, UNKNOWN, Column, Line, Report, Table, seconds, summed
 from ..store.reader import PricedEntry
 from ..store.sessions import session_info
+from ..store.spending import Spending
 from ..sync_script import counted, tr, translatable
 from .question import Question
 from .sentences import empty_report, footnotes, headline
@@ -49,25 +50,32 @@ def call_line(question: Question, entry: PricedEntry, session: str) -> Line:
     return Line(f"call-{entry.id}", entry.spending, facts, name, remark_on(entry))
 
 
-def call_lines(question: Question) -> Iterator[Line]:
+def call_lines(question: Question, most: int | None) -> Iterator[Line]:
     info_of = lru_cache(maxsize=1000)(partial(session_info, question.store))
-    for entry in question.store.entries(question.scope, question.request.most_lines()):
+    for entry in question.store.entries(question.scope, most):
         yield call_line(question, entry, info_of(entry.session).name)
 
 
+def call_notes(question: Question, spending: Spending) -> list[str]:
+    notes = footnotes(question, spending)
+    if spending.recorded < spending.calls:
+        notes.append(tr("No log has the calls without a latency, so their tokens and times are shares of sums."))
+    return notes
+
+
 def calls(question: Question, subject: str = "Hermes") -> Report:
-    total = question.store.total(question.scope)
+    """Unlike other views, it keeps to a --limit in JSON and CSV too: few who ask for the latest want them all."""
+    total, most = question.store.total(question.scope), question.request.limit or question.request.most_lines()
     if not total.labels:
         return empty_report(question)
-    lines, notes = call_lines(question), footnotes(question, total)
-    if total.recorded < total.calls:
-        notes.append(tr("No log has the calls without a latency, so their tokens and times are shares of sums."))
-    report = Report(headline(question, total, subject), (), lines, total, notes)
+    conclusion = headline(question, total, subject)
+    if question.request.as_data and not most:
+        return Report(conclusion, (), call_lines(question, None), total, call_notes(question, total))
+    lines = list(call_lines(question, most))
+    listed = summed("total", lines)
+    if len(lines) == most:
+        conclusion += " " + tr("The latest are below; --limit N shows more.")
+    table = Table(translatable("call"), lines, (INPUT_IN_ALL, OUTPUT, LATENCY, COST), listed)
     if question.request.as_data:
-        return report
-    shown = list(lines)
-    table = Table(translatable("call"), shown, (INPUT_IN_ALL, OUTPUT, LATENCY, COST), summed("total", shown))
-    if len(shown) == question.request.most_lines():
-        latest = tr("The latest are below; --limit N shows more.")
-        report = report._replace(headline=f"{report.headline} {latest}")
-    return report._replace(parts=[table], lines=shown)
+        total = listed.spending
+    return Report(conclusion, [table], lines, total, call_notes(question, total))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from datetime import timedelta
-from typing import Any, Mapping, Sequence
+from itertools import islice
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from ..render.report import (
     CALLS,
@@ -11,18 +13,21 @@ from ..render.report import (
     FAILED,
     TOKENS,
     TOKENS_BY_KIND,
+    UNKNOWN,
     Column,
     Line,
     Report,
     Table,
+    calls_and_failures,
     dearest_first,
     percent,
+    rest_of,
     seconds,
     shortened,
     summed,
 )
-from ..request import TIME_DIMENSIONS
-from ..store.spending import Spending, added
+from ..store.calendar import TIME_DIMENSIONS
+from ..store.spending import UNPRICED, Spending, added
 from ..sync_script import tr, translatable
 from .question import Question
 from .sentences import empty_report, footnotes, headline
@@ -50,20 +55,23 @@ def share_of(spending: Spending, total: Spending) -> float | None:
     return spending.cost / total.cost if total.cost else None
 
 
-def with_ratios(lines: Sequence[Line]) -> list[Line]:
-    total, result = added(line.spending for line in lines), []
-    for line in lines:
-        ratios = {
-            "share": share_of(line.spending, total),
-            "cache_hit_rate": line.spending.hit_rate,
-            "cost_per_million_nano": line.spending.per_million,
-        }
-        result.append(line._replace(facts={**line.facts, **ratios}))
-    return result
+def share_text(spending: Spending, total: Spending) -> str:
+    if spending.kinds == [UNPRICED]:
+        return UNKNOWN
+    return percent(share_of(spending, total))
+
+
+def ratios_of(spending: Spending, total: Spending) -> dict[str, float | None]:
+    return {
+        "share": share_of(spending, total),
+        "cache_hit_rate": spending.hit_rate,
+        "cost_per_million_nano": spending.per_million,
+    }
 
 
 def ranked(spendings: Mapping[str, Spending]) -> list[Line]:
-    return dearest_first(with_ratios([Line(key, spending) for key, spending in spendings.items()]))
+    total = added(spendings.values())
+    return dearest_first(Line(key, spending, ratios_of(spending, total)) for key, spending in spendings.items())
 
 
 def in_order(spendings: Mapping[str, Spending]) -> list[Line]:
@@ -72,7 +80,7 @@ def in_order(spendings: Mapping[str, Spending]) -> list[Line]:
 
 def group_table(question: Question, dimension: str, lines: Sequence[Line], usual: int = 20) -> Table:
     total = summed("total", lines)
-    share = Column(translatable("share"), lambda line: percent(share_of(line.spending, total.spending)))
+    share = Column(translatable("share"), lambda line: share_text(line.spending, total.spending))
     tokens = TOKENS._replace(spare=5)
     columns = [CALLS, tokens, COST, share, HIT_RATE, PER_MILLION]
     if dimension == "provider":
@@ -85,15 +93,14 @@ def group_table(question: Question, dimension: str, lines: Sequence[Line], usual
     return Table(HEADINGS[dimension], shown, columns, total, name_room=30)
 
 
-def group_report(question: Question, table: Table, lines: Sequence[Line]) -> Report:
-    """The table shows the lines, or the first of them."""
-    auxiliary = question.scope.auxiliary
-    if not lines and auxiliary:
-        return empty_report(question, translatable("No auxiliary calls {when}."))
-    if not lines:
-        return empty_report(question)
+def group_report(question: Question, table: Table, lines: Iterable[Line]) -> Report:
+    """The table shows the lines, or some of them."""
     assert table.total
-    total = table.total.spending
+    total, auxiliary = table.total.spending, question.scope.auxiliary
+    if not total.labels and auxiliary:
+        return empty_report(question, translatable("No auxiliary calls {when}."))
+    if not total.labels:
+        return empty_report(question)
     conclusion = headline(question, total, tr("Auxiliary tasks") if auxiliary else "Hermes")
     return Report(conclusion, [table], lines, total, footnotes(question, total, beside_dashboard=True))
 
@@ -115,21 +122,17 @@ def by_time(question: Question, dimension: str) -> Report:
     return report
 
 
-def combination_lines(question: Question, dimensions: Sequence[str]) -> list[Line]:
-    """In order of time, if that is among the dimensions, and then the dearest first."""
+def combination_lines(question: Question, total: Spending) -> Iterator[Line]:
     from ..store.jobs import job_names
 
-    store, lines = question.store, []
+    store, dimensions = question.store, question.request.by
     jobs = job_names(store, question.scope.files) if "job" in dimensions else {}
-    for key, spending in store.spending_by(question.scope, *dimensions, latencies=True).items():
-        values = key if len(dimensions) > 1 else (key,)
+    for values, spending in store.groups(question.scope, dimensions, latencies=question.request.as_data):
         facts: dict[str, Any] = {dimension: value or None for dimension, value in zip(dimensions, values)}
         if "job" in facts:
             facts["job_name"] = jobs.get(facts["job"], facts["job"])
-        line = Line(" | ".join(value or "-" for value in values), spending, facts)
-        lines.append(line._replace(name=dimension_cell(line, dimensions[0])))
-    times = [dimension for dimension in dimensions if dimension in TIME_DIMENSIONS]
-    return sorted(dearest_first(with_ratios(lines)), key=lambda line: [line.fact(dimension) for dimension in times])
+        line = Line(" | ".join(value or "-" for value in values), spending, {**facts, **ratios_of(spending, total)})
+        yield line._replace(name=dimension_cell(line, dimensions[0]))
 
 
 def dimension_cell(line: Line, dimension: str) -> str:
@@ -145,15 +148,21 @@ def dimension_column(dimension: str) -> Column:
 
 
 def breakdown(question: Question) -> Report:
-    dimensions, most = question.request.by, question.request.most_lines(USUAL_COMBINATIONS)
-    lines = combination_lines(question, dimensions)
-    if set(dimensions).isdisjoint(TIME_DIMENSIONS):
-        shown = shortened(lines, most)
+    """There can be a line for every call, so only those that are shown are kept."""
+    request, dimensions = question.request, question.request.by
+    total = question.store.total(question.scope, latencies=request.as_data)
+    lines, most = combination_lines(question, total), request.most_lines(USUAL_COMBINATIONS)
+    if request.as_data:
+        shown = []
+    elif set(dimensions).isdisjoint(TIME_DIMENSIONS):
+        dearest = list(islice(lines, most))
+        shown = dearest + rest_of(total, dearest)
     else:
-        shown = shortened(lines[::-1], most, rest=translatable("({count} earlier)"))[::-1]
-    columns = (*map(dimension_column, dimensions[1:]), CALLS, TOKENS._replace(spare=2), COST)
-    table = Table(HEADINGS[dimensions[0]], shown, columns, summed("total", lines), name_room=24)
-    return group_report(question, table, lines)
+        latest = list(deque(lines, most))
+        shown = rest_of(total, latest) + latest
+    columns = (*map(dimension_column, dimensions[1:]), *calls_and_failures(total), TOKENS._replace(spare=3), COST)
+    table = Table(HEADINGS[dimensions[0]], shown, columns, Line("total", total), name_room=24)
+    return group_report(question, table, lines if request.as_data else shown)
 
 
 def daily(question: Question) -> Report:

@@ -10,6 +10,7 @@ from ..store.calendar import Period
 from ..store.spending import Spending, added
 from ..sync_script import tr, translatable
 from .cron import job_lines
+from .forecast import forecast_sentence, month_forecast
 from .groups import in_order, ranked
 from .question import Question
 from .sentences import empty_report, footnotes, headline
@@ -50,15 +51,17 @@ def top_table(question: Question, heading: str, lines: list[Line]) -> Table:
 
 def overview(question: Question) -> Report:
     store, request, scope = question.store, question.request, question.scope
-    days, recent = store.spending_by(scope, "day"), recent_lines(question)
+    days, recent, forecast = store.spending_by(scope, "day"), recent_lines(question), month_forecast(question)
     models, profiles = ranked(store.spending_by(scope, "model")), ranked(store.spending_by(scope, "profile"))
     jobs = job_lines(question, detailed=None if request.as_data else 0)
     more: dict[str, Any] = {line.key: line.spending for line in recent}
-    more.update(models=models, profiles=profiles, jobs=jobs)
+    more.update(models=models, profiles=profiles, jobs=jobs, forecast_nano=forecast)
     if not days:
         return empty_report(question)._replace(more=more)
     charted = days_charted(question, days)[-(request.most_lines(CHART_DAYS) or 0) :]
     parts: list[Table | Section] = [Table("", recent, (CALLS, *TOKENS_BY_KIND, COST))]
+    if forecast:
+        parts.append(Section("", [forecast_sentence(question, forecast)]))
     chart = [Line(day, days.get(day, Spending())) for day in charted]
     parts.append(Table(translatable("day"), chart, [COST], bars=True))
     tops = {translatable("top models"): models, translatable("top profiles"): profiles, translatable("top jobs"): jobs}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Sequence
+
 from ..render.report import Report
 from ..store.calendar import FIRST_DAY, Period
 from ..store.reader import Store
@@ -115,18 +117,25 @@ def token_note(spending: Spending) -> str:
 
 
 def health_notes(store: Store) -> list[str]:
-    """Why usage may be missing."""
-    health, notes = store.health(), []
+    """Why usage may be missing. It is one note, since a phone shows no more."""
+    health, sentences = store.health(), []
     if health.problems:
-        notes.append(tr("These figures may be incomplete: run `hermes-usage-sync --check`."))
+        sentences.append(tr("These figures may be incomplete: run `hermes-usage-sync --check`."))
     old = [
         f"{source.profile} ({store.calendar.minute_of(source.data_at)})"
         for source in health.sources
         if source.data_at and source.data_at < store.calendar.now - OLD_DATA
     ]
     if old:
-        notes.append(tr("The latest data is over an hour old for {sources}.", sources=", ".join(old)))
-    return notes
+        sentences.append(tr("The latest data is over an hour old for {sources}.", sources=some_of(old)))
+    return [" ".join(sentences)] if sentences else []
+
+
+def some_of(names: Sequence[str]) -> str:
+    text = ", ".join(names[:MOST_NAMES])
+    if len(names) > MOST_NAMES:
+        text += " " + tr("({count} more)", count=f"{len(names) - MOST_NAMES:,}")
+    return text
 
 
 def unpriced_models(store: Store, spending: Spending) -> list[str]:
@@ -137,10 +146,7 @@ def unpriced_notes(store: Store, spending: Spending) -> list[str]:
     models = unpriced_models(store, spending)
     if not models:
         return []
-    names = ", ".join(models[:MOST_NAMES])
-    if len(models) > MOST_NAMES:
-        names += " " + tr("({count} more)", count=f"{len(models) - MOST_NAMES:,}")
-    return [tr("unpriced, counted as 0: {models}. The view `prices` has a rule to paste.", models=names)]
+    return [tr("unpriced, counted as 0: {models}. The view `prices` has a rule to paste.", models=some_of(models))]
 
 
 def user_rates(spending: Spending) -> list[str]:
@@ -159,8 +165,8 @@ def price_notes(question: Question, spending: Spending) -> list[str]:
         notes.append(tr("user-priced: from prices.json, at {rates}.", rates=", ".join(user_rates(spending))))
     if INCLUDED in spending.kinds:
         note = tr("included: plans, local and free models count as 0.")
-        if spending.list_cost > spending.cost:
-            note += " " + tr("At list prices the total would be {cost}.", cost=currency.amount(spending.list_cost))
+        if spending.saved:
+            note += " " + tr("At list prices they would cost {cost}.", cost=currency.amount(spending.saved))
         notes.append(note)
     if currency.code != "USD":
         notes.append(tr("Converted at {rate} {code} to the dollar.", rate=f"{currency.rate:g}", code=currency.code))

@@ -13,7 +13,9 @@ from ..render.report import (
     Line,
     Report,
     Table,
+    calls_and_failures,
     dearest_first,
+    rest_of,
     shortened,
     summed,
     text_column,
@@ -84,16 +86,6 @@ def lead_line(question: Question, lead: int) -> Line:
     return session_line(question, found[0] if found else LeadSpending(info, [info.file], False, Spending()), jobs)
 
 
-def rest_of(total: Spending, lines: Sequence[Line]) -> list[Line]:
-    """A line for what these lines lack of the total, if anything."""
-    rest = total.without(added(line.spending for line in lines))
-    if not (any(rest.usage) or rest.failed_attempts):
-        return []
-    if not rest.cost:  # the total's labels would give a reason that may be another line's
-        rest = rest._replace(labels=frozenset())
-    return [Line(tr("(all others)"), rest, is_rest=True)]
-
-
 def sessions(question: Question) -> Report:
     store, scope = question.store, question.scope
     total = store.total(scope)
@@ -138,7 +130,8 @@ def session_report(question: Question, own: Collection[int], subject: str) -> Re
         return Report(
             tr("{subject} has no usage {when}.", subject=subject, when=when(question)), notes=notes, more=more
         )
-    parts = [Table(translatable("model (task)"), shortened(lines, most), (CALLS, *TOKENS_BY_KIND, COST), total)]
+    columns = (*calls_and_failures(total.spending), *TOKENS_BY_KIND, COST)
+    parts = [Table(translatable("model (task)"), shortened(lines, most), columns, total)]
     if subagents:
         heading = translatable("of which subagents")
         parts.append(Table(heading, shortened(subagents, most), (CALLS, COST), summed("total", subagents)))
