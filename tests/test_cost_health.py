@@ -63,14 +63,14 @@ class Sharing(CostTest):
 
     def test_a_view_that_is_interrupted_leaves_no_half_of_its_sums(self):
         self.h.call("late", 7)
-        cache = module("store.cache").Cache
-        add_to = cache.add_to
+        summary = module("store.summary").Summary
+        add_to = summary.add_to
 
         def interrupted(*args):
             add_to(*args)
             raise KeyboardInterrupt
 
-        with mock.patch.object(cache, "add_to", interrupted):
+        with mock.patch.object(summary, "add_to", interrupted):
             self.cost_checked("daily", code=130)
         self.assertEqual(self.document_checked("daily")["total"]["calls"], 8)
 

@@ -98,8 +98,8 @@ class Mistakes(CostTest):
 
     def test_a_machine_without_hermes_is_told_where_to_point(self):
         self.assertIn("--hermes-db", self.cost_checked(code=10).stderr)
-        self.assertIn("nope.db", self.cost_checked("--hermes-db", "nope.db", code=10).stderr)
         self.assertFalse(self.m.ledger.exists())
+        self.assertIn("nope.db", self.cost_checked("--hermes-db", "nope.db", code=10).stderr)
 
     def test_an_empty_result_suggests_the_next_command(self):
         self.m.hermes().call("a", at=noon(99))
@@ -117,7 +117,7 @@ class Rounding(CostTest):
         for model, cost in (("a", 6.524), ("b", 1.004), ("c", 1.004)):
             self.m.hermes().call(model, model=model, tokens=MILLION, cost=cost)
         self.assertIn("cost ~$6.52 in", self.text_checked("models", "--model", "a"))
-        costs = re.findall(r"^(\S+) [^$]*\$([\d.]+)", self.cost_checked("sessions").stdout, re.MULTILINE)
+        costs = re.findall(r"^(\S+) [^$\n]*\$([\d.]+)", self.cost_checked("sessions").stdout, re.MULTILINE)
         self.assertEqual(
             costs[1:], [("a", "6.52"), ("b", "1.00"), ("c", "1.00"), ("(rounding)", "0.01"), ("total", "8.53")]
         )

@@ -120,7 +120,7 @@ class Lives(CostTest):
     def assert_rebuild_is_equal(self, m):
         def sums():
             with closing(sqlite3.connect(str(m.ledger))) as db, db:
-                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in module("store.cache").SUMMED_BY]
+                found = [db.execute(f"SELECT * FROM {table}").fetchall() for table in module("store.summary").SUMMED_BY]
                 db.execute("DELETE FROM settings WHERE name = 'cost_version'")
             return found
 

@@ -99,7 +99,7 @@ def month_of(day: str) -> str:
 def zone_named(name: str) -> tzinfo | None:
     if name.upper() == "UTC":
         return timezone.utc
-    if sys.version_info >= (3, 9):  # noqa: UP036
+    if sys.version_info >= (3, 9):
         from zoneinfo import ZoneInfo
 
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Sequence
 
 from ..sync_script import PLANNED_COST, SHOWN, Ledger, digest
-from .cache import ENTRIES
+from .summary import ENTRIES
 
 KEY = "day, route, file, source, job, reason"
 SCHEMA = f"""CREATE TABLE IF NOT EXISTS cost_gaps (day TEXT, route INTEGER, file INTEGER, source TEXT, job TEXT,

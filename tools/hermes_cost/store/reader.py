@@ -1,4 +1,4 @@
-"""The ledger as the views see it: new growth booked, the cache up to date. CC Switch's dashboard is never written."""
+"""The ledger as the views see it: new growth booked, the summary up to date. CC Switch's dashboard is never written."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from ..sync_script import (
     open_accounts,
     tr,
 )
-from .cache import AMOUNTS, COUNTS, ENTRIES, Cache, teach_calendar
 from .calendar import TIME_DIMENSIONS, Calendar, chosen_calendar, hermes_calendar, month_of, week_of
 from .gaps import Gap, follow_plans, gaps_where
 from .routes import first_alike, providers_of, route_with_rates
 from .scope import Scope, listed
 from .spending import INCLUDED, Spending, source_in
+from .summary import AMOUNTS, COUNTS, ENTRIES, Summary, teach_calendar
 
 # The column that a dimension is made from, where that has another name.
 COLUMN_OF = {
@@ -71,21 +71,23 @@ def latencies_in(cell: str | None) -> tuple[int, ...]:
 
 
 class Store:
-    def __init__(self, accounts: Accounts, calendar: Calendar, cached_calendar: Calendar) -> None:
+    def __init__(self, accounts: Accounts, calendar: Calendar, summed_calendar: Calendar) -> None:
         self.accounts, self.ledger, self.pricer = accounts, accounts.ledger, accounts.pricer
         self.failures, self.cron_problems, self.homes = accounts.failures, accounts.cron_problems, accounts.homes
         self.routes = self.ledger.routes()
         self.provider_of = providers_of(self.routes)
         self.profile_of: dict[int, str] = dict(self.ledger.query("SELECT id, profile FROM files"))
         self.calendar = calendar
-        self.days_are_cached = calendar is cached_calendar or calendar.fingerprint() == cached_calendar.fingerprint()
+        self.days_are_summed = calendar is summed_calendar or calendar.fingerprint() == summed_calendar.fingerprint()
         self.confined = False
         self.as_route: Route | None = None
         self.known_health: Health | None = None
         with whole_or_not_at_all(self.ledger):
-            Cache(self.ledger, self.pricer, self.routes, cached_calendar).bring_up_to_date()
+            Summary(self.ledger, self.pricer, self.routes, summed_calendar).bring_up_to_date()
             follow_plans(self.ledger)
         teach_calendar(self.ledger, calendar)
+        for dimension in COLUMN_OF:
+            self.ledger.db.create_function(f"{dimension}_in", 1, self.namer(dimension))
 
     def confine_to(self, files: frozenset[int]) -> None:
         """From now on, nothing tells of any other profile. Messages go too, since they name files."""
@@ -175,7 +177,7 @@ class Store:
         """The smallest table that can tell these dimensions apart within the scope, and the condition to put on it."""
         by_session = scope.jobs is not None or not {"job", "lead", "session"}.isdisjoint(dimensions)
         by_task = scope.auxiliary or not {"task", "route"}.isdisjoint(dimensions)
-        by_moment = not self.days_are_cached or "hour" in dimensions or (scope.start, scope.end) != (None, None)
+        by_moment = not self.days_are_summed or "hour" in dimensions or (scope.start, scope.end) != (None, None)
         if by_moment or (by_session and by_task) or scope.picks_sessions or self.as_route:
             return ENTRIES, self.entry_condition(scope)
         return "cost_sessions" if by_session else "cost_days", all_of(day_filters(scope) + self.filters(scope))
@@ -216,9 +218,8 @@ class Store:
         table, condition = self.source_for(scope, *dimensions)
         columns = [COLUMN_OF.get(dimension, dimension) for dimension in dimensions]
         keys = [f"key_{dimension}" for dimension in dimensions]
-        for dimension, key in zip(dimensions, keys):
-            self.ledger.db.create_function(key, 1, self.namer(dimension))
-        named = ", ".join(f"{key}({column}) AS {key}" for key, column in zip(keys, columns))
+        cells = [f"{name}_in({COLUMN_OF[name]})" if name in COLUMN_OF else name for name in dimensions]
+        named = ", ".join(f"{cell} AS {key}" for cell, key in zip(cells, keys))
         times = [key for key, dimension in zip(keys, dimensions) if dimension in TIME_DIMENSIONS]
         joined = "GROUP_CONCAT(latencies)" if latencies else "NULL"
         sql = f"""
@@ -226,11 +227,11 @@ class Store:
             FROM (SELECT {joined} AS latencies, {named}, {self.sums} FROM {table}
                 WHERE {condition} GROUP BY {", ".join(columns)})
             GROUP BY {", ".join(keys)} ORDER BY {", ".join([*times, DEAREST_FIRST, *keys])}"""
-        for milliseconds, *cells in self.ledger.stream(sql):
-            spending = spending_in(cells[len(keys) :])
+        for milliseconds, *found in self.ledger.stream(sql):
+            spending = spending_in(found[len(keys) :])
             if latencies:
                 spending = spending._replace(latencies=latencies_in(milliseconds))
-            yield Group(tuple(cells[: len(keys)]), spending)
+            yield Group(tuple(found[: len(keys)]), spending)
 
     def spending_by(self, scope: Scope, *dimensions: str, latencies: bool = False) -> dict[Any, Spending]:
         """What was spent under each key: the value of the one dimension, or a tuple of those of several."""
@@ -266,7 +267,7 @@ class Store:
 
     def gaps(self, scope: Scope) -> list[Gap]:
         """Why the dashboard shows other figures for the scope. They are kept by whole days, and for no session."""
-        other_days = scope.period and not self.days_are_cached
+        other_days = scope.period and not self.days_are_summed
         if other_days or scope.picks_sessions or (scope.start, scope.end) != (None, None):
             return []
         return gaps_where(self.ledger, all_of(day_filters(scope) + self.filters(scope)))
@@ -287,19 +288,19 @@ def day_filters(scope: Scope) -> list[str]:
 @contextmanager
 def whole_or_not_at_all(ledger: Ledger) -> Iterator[None]:
     """What was booked is committed whatever becomes of the view, and half an update must not go with it."""
-    ledger.query("SAVEPOINT cache")
+    ledger.query("SAVEPOINT summary")
     try:
         yield
     except BaseException:
         if ledger.db.in_transaction:
-            ledger.query("ROLLBACK TO cache")
+            ledger.query("ROLLBACK TO summary")
         raise
-    ledger.query("RELEASE cache")
+    ledger.query("RELEASE summary")
 
 
 @contextmanager
 def open_store(options: Options, also: Sequence[Profile] = (), timezone: str = "") -> Iterator[Store]:
-    """`also` has the profile that a plugin runs in. The cache keeps the days of the main profile's zone."""
+    """`also` has the profile that a plugin runs in. The summary keeps the days of the main profile's zone."""
     chosen = chosen_calendar(timezone) if timezone else None
     with open_accounts(options, also=list(also)) as accounts:
         profiles = sorted(accounts.homes.values(), key=lambda profile: profile.name != "default")

@@ -53,7 +53,7 @@ def teach_calendar(ledger: Ledger, calendar: Calendar) -> None:
     ledger.db.create_function("hour_of", 1, calendar.hour_of)
 
 
-class Cache:
+class Summary:
     def __init__(self, ledger: Ledger, pricer: Pricer, routes: Mapping[int, Route], calendar: Calendar) -> None:
         self.ledger, self.pricer, self.routes, self.calendar = ledger, pricer, routes, calendar
         self.first_alike = first_alike(routes)
