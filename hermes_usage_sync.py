@@ -709,8 +709,8 @@ def find_dashboard(options: Options) -> tuple[str, str]:
             return path, why
         tried.append(f"{path} ({why})")
     raise Failure(EXIT_NO_DASHBOARD, tr(
-        "Found no CC Switch database at {place}. Start CC Switch once, or name its file with --cc-switch-db.",
-        place=tried[0],
+        "Found no CC Switch database at {place}. Start CC Switch once, or name its file with --cc-switch-db. On a "
+        "machine without CC Switch, use --book.", place=tried[0],
     ))
 
 
@@ -1620,8 +1620,11 @@ class CronFiles:
 
     def stamp(self) -> int:
         log = self.executions_path + "-wal"  # a reader leaves an empty one
-        has_log = os.path.isfile(log) and os.path.getsize(log)
-        return stamp_of(self.jobs_path, self.executions_path, *([log] if has_log else []))
+        paths = [self.jobs_path, self.executions_path]
+        with suppress(OSError):
+            if os.path.getsize(log):
+                paths.append(log)
+        return stamp_of(*paths)
 
     def jobs(self) -> list[Job]:
         return self.attempt(read_jobs, self.jobs_path)
@@ -2371,6 +2374,8 @@ class Exporter:
             except Failure as failure:
                 self.failures.append(failure)
         yield from (("failure", str(failure)) for failure in self.failures)
+        discovered = [profile for profile in self.profiles if profile.why != NAMED and has_database(profile)]
+        yield "found", [text_of(real_path(profile.path)) for profile in discovered]
         yield "cursor", packed(self.positions)
 
     def profile_parts(self, profile: Profile) -> Iterator[tuple[str, object]]:
@@ -2503,6 +2508,8 @@ def decoded(kind: str, content: Any, header: Header) -> Any:
     if kind == "profile":
         name, place = map(text_of, content)
         return name, place
+    if kind == "found":
+        return list(map(text_of, content))
     if kind == "end":
         whole, checksum = content
         return whole is True, checksum
@@ -2541,8 +2548,10 @@ class Export:
 
     def refusal(self, reason: str, remedy: str = "") -> Failure:
         cause = tr("Cannot import {name}: {reason}.", name=self.name, reason=reason)
+        if self.command:
+            return Failure(EXIT_NO_HERMES, f"{cause} " + (remedy or tr("The next sync will catch up.")))
         remedy = remedy or tr("Make it again with --export, and copy it whole.")
-        return Failure(EXIT_NO_HERMES if self.command else EXIT_BAD_HERMES, f"{cause} {remedy}")
+        return Failure(EXIT_BAD_HERMES, f"{cause} {remedy}")
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         """First the header, then each line's kind and content."""
@@ -4257,6 +4266,11 @@ class Collector:
             Import(self, fetch_whole(export.command)).book()
 
 
+def root_of(path: str) -> str:
+    """The Hermes folder of a profile's database, on any system."""
+    return re.sub(r"([/\\]profiles[/\\][^/\\]+)?[/\\][^/\\]+$", "", path)
+
+
 class Import:
     """Books one export. Its source's latest word counts like a local file, and any other only beyond the peak."""
 
@@ -4277,6 +4291,8 @@ class Import:
                 (file, stale), present = self.start_profile(*content), set()
             elif kind == "failure":
                 self.collector.failures.append(Failure(EXIT_BAD_HERMES, f"{self.header.host}: {content}"))
+            elif kind == "found":
+                self.retire_all_but(content)
             elif kind == "cursor" and self.export.command:
                 self.keep_cursor(content)
             elif file and kind == "sessions":
@@ -4285,7 +4301,7 @@ class Import:
                 self.finish_profile(file, stale, present, *content)
             elif file:
                 self.keep_evidence(file, stale, kind, content)
-        if not self.siblings:
+        if self.is_whole and not any(file.read_whole_at for file in self.siblings):
             self.take_over()
         return self.is_complete or not self.export.command
 
@@ -4340,6 +4356,14 @@ class Import:
         if not self.export.command:
             self.collector.imported.add(file.id)
 
+    def retire_all_but(self, paths: list[str]) -> None:
+        """A profile that was deleted or renamed there is no source any more. Another user's Hermes is left alone."""
+        roots = set(map(root_of, paths))
+        for file in self.siblings:
+            is_missing = file.path not in paths and root_of(file.path) in roots
+            if is_missing and not file.gone and file.made_at < self.header.made_at:
+                self.collector.retire(file)
+
     def keep_cursor(self, cursor: str) -> None:
         name = f"{digest(self.export.command):x}"
         self.ledger.remember(**{f"cursor {name}": cursor if self.is_complete else ""})
@@ -4358,7 +4382,7 @@ class Import:
                 f" AND file IN ({new_ids}))) FROM holdings AS old WHERE file IN ({old_ids})"
             )
             if count and brought == count and all(file.made_at <= self.header.made_at for file in old_files):
-                self.relabel(new_files, old_files[0].profile.rpartition("/")[0])
+                self.relabel(self.header.host, old_files[0].profile.rpartition("/")[0])
                 for file in old_files:
                     self.ledger.query("DELETE FROM holdings WHERE file = ?", [file.id])
                     self.writer.update(file, gone=True, counters=0, made_at=max(1, file.made_at))
@@ -4369,12 +4393,13 @@ class Import:
             file for file in self.writer.files.values()
             if file.host not in ("", self.header.host) and not file.gone and file.profile.rpartition("/")[0] == label
         ]
-        for host, files in grouped(heirs, attrgetter("host")).items():
-            self.relabel(files, host)
+        for host in {file.host for file in heirs}:
+            self.relabel(host, label=host)
 
-    def relabel(self, files: list[File], label: str) -> None:
-        for file in files:
-            self.writer.update(file, profile=f"{label}/{file.profile.rpartition('/')[2]}")
+    def relabel(self, host: str, label: str) -> None:
+        for file in list(self.writer.files.values()):
+            if file.host == host:
+                self.writer.update(file, profile=f"{label}/{file.profile.rpartition('/')[2]}")
 
 
 # ======================================================================================================= Deliver
@@ -5489,7 +5514,7 @@ class Accounts:
         exports, failures = fetch_exports(options, ledger.cursors(options.remotes), opened)
         from_version_1 = ledger.begin(wait) == 0 and "snapshots" in ledger.tables()
         ledger.save = ledger.save and (takes_over or not from_version_1)
-        found_before = [file.home for file in ledger.files().values() if file.home and not file.gone]
+        found_before = [file.home for file in ledger.files().values() if file.home]  # a drive can come back
         self.profiles = once_each([*find_profiles(options, found_before), *(() if options.hermes_dbs else also)])
         history = PriceHistory(ledger, self.profiles)
         self.pricer = Pricer(ledger.setting("cost_source", "auto"), self.prices, history.sightings, self.price_table)
@@ -5586,6 +5611,14 @@ def open_accounts(options: Options, also: Sequence[Profile] = ()) -> Iterator[Ac
         accounts.ledger.commit()
 
 
+def settings_given(options: Options) -> dict[str, object]:
+    """The options that the ledger remembers."""
+    given = {"rows": options.rows, "cost_source": options.cost_source, "status_code": options.status_code}
+    if options.exclude_providers is not None:
+        given["excluded_providers"] = "\n".join(text_of(name).strip().lower() for name in options.exclude_providers)
+    return {name: value for name, value in given.items() if value is not None}
+
+
 class Run:
     """What the modes share. Booking comes first and is saved, so that whatever stops the rest loses nothing."""
 
@@ -5622,10 +5655,7 @@ class Run:
             raise self.no_dashboard or no_hermes()
         if accounts.wrong_prices:
             raise accounts.wrong_prices
-        given = {"rows": options.rows, "cost_source": options.cost_source, "status_code": options.status_code}
-        if options.exclude_providers is not None:
-            given["excluded_providers"] = "\n".join(text_of(name).strip().lower() for name in options.exclude_providers)
-        ledger.remember(book_only=None, **{name: value for name, value in given.items() if value is not None})
+        ledger.remember(book_only=None, **settings_given(options))
         accounts.pricer.cost_source = ledger.setting("cost_source", "auto")
         self.dashboard, self.planner = accounts.dashboard, Planner(ledger, accounts.dashboard, accounts.pricer)
         if ledger.setting("version_1_unadopted"):
@@ -5646,6 +5676,10 @@ class Run:
             new = self.planner.plan()
             if ledger.commit_and_lock() and self.dashboard.count() == shown:  # else another sync came between
                 return missing, new
+
+    def note_the_time(self) -> None:
+        if self.saving:
+            open(self.ledger.path + LAST_SYNC, "wb").close()
 
     def counters(self, only_read: bool = False) -> int:
         files = self.accounts.collector.writer.files
@@ -5746,8 +5780,7 @@ def after_syncing(run: Run) -> list[str]:
         mended = reprice_dashboard(run)._replace(days_left=[])
         if mended.backup:
             notes += [tr("This version prices calls more exactly than the last."), *mended.describe(dry_run=False)]
-    if run.saving:
-        open(run.ledger.path + LAST_SYNC, "wb").close()
+    run.note_the_time()
     return notes
 
 
@@ -5837,8 +5870,9 @@ def book(options: Options) -> Outcome:
     with ExitStack() as opened:
         run = Run(options, opened)
         run.book()
-        run.ledger.remember(book_only=1)
+        run.ledger.remember(book_only=1, **settings_given(options))
         run.ledger.commit()
+        run.note_the_time()
         problems = run.accounts.left_out_rows()
     document = {
         "mode": "book", "hermesRows": run.counters(only_read=True), "dryRun": options.dry_run,

@@ -12,7 +12,7 @@ SCRIPT = PROJECT / "hermes_usage_sync.py"
 TOOLS = sorted((PROJECT / "tools").rglob("*.py"))
 VIEWS = PROJECT / "tools/hermes_cost"
 SCRIPT_NAMES = ("hermes_usage_sync", "sync_script")
-SQL = r"(?s)\b(SELECT .*FROM|(INSERT|REPLACE) .*INTO|DELETE FROM|UPDATE .* SET|CREATE (TABLE|INDEX)|PRAGMA|WHERE|GROUP BY)\b"
+SQL = r"(?s)\b(SELECT .*FROM|INTO|DELETE FROM|UPDATE .* SET|CREATE (TABLE|INDEX)|PRAGMA|WHERE|GROUP BY)\b"
 
 
 def nodes_of(path, *kinds):

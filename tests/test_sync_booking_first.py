@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from sync_world import SCHEDULED, ScriptTest, in_ledger
+from sync_world import SCHEDULED, ScriptTest, accounts_of, in_ledger
 from world import OURS, noon, used
 
 
@@ -70,6 +70,15 @@ class BookingFirst(ScriptTest):
         h.delete("pruned")
         vps.run_checked("--cc-switch-db", m.dashboard.path)
         m.assert_agrees()
+
+    def test_book_remembers_its_options_and_its_time(self):
+        vps = self.m.server()
+        vps.hermes().call("a")
+        self.assertIn("--book", vps.json_checked(code=20)["error"])
+        vps.run_checked("--book", "--cost-source", "pricing")
+        self.assertIsNotNone(vps.json_checked("--check")["lastSync"])
+        with accounts_of(vps) as accounts:
+            self.assertEqual(accounts.pricer.cost_source, "pricing")
 
     def test_book_leaves_a_dashboard_alone_and_fails_without_hermes(self):
         m, before = self.m, self.m.dashboard.fingerprint()

@@ -247,3 +247,30 @@ class Identity(ScriptTest):
         vps.hermes().call("other", at=noon(8))
         self.sync_from(vps, "second")
         self.assertEqual(self.labels(), ["first/default", "second/default"])
+
+    def sources(self):
+        return sorted(source["profile"] for source in self.m.json_checked("--check")["sources"])
+
+    def test_a_profile_that_is_deleted_or_renamed_there_is_no_source_any_more(self):
+        vps = self.m.server()
+        for profile in ("default", "deleted", "old", "broken"):
+            vps.hermes(profile).call(profile, at=noon(9))
+        self.sync_from(vps, "vps")
+        shutil.rmtree(vps.root / "profiles/deleted")
+        (vps.root / "profiles/old").rename(vps.root / "profiles/new")
+        vps.hermes("new").call("old", 2, at=noon(8))
+        vps.hermes("broken").path.write_bytes(b"garbage " * 1000)
+        self.m.sync_checked("--import", vps.export_as("vps", self.m.home / "export"), code=11)
+        self.assertEqual(self.sources(), ["vps/broken", "vps/default", "vps/new"])
+        self.assertNotIn("copies", self.assert_reconciled()["differences"])
+
+    def test_an_export_of_one_profile_or_of_another_user_leaves_the_other_sources(self):
+        m, users = self.m, [self.m.server("ann"), self.m.server("bob")]
+        for user in users:
+            user.hermes().call(user.home.name, at=noon(9))
+            user.hermes(user.home.name).call(f"{user.home.name} at work", at=noon(9))
+            self.sync_from(user, "vps")
+        with mock.patch("platform.node", lambda: "vps"):
+            users[0].perform("--export", m.home / "export", "--hermes-db", users[0].hermes().path)
+        m.sync_checked("--import", m.home / "export")
+        self.assertEqual(self.sources(), ["vps/ann", "vps/bob", "vps/default", "vps/default"])

@@ -12,7 +12,10 @@ PYTHON = f'"{Path(sys.executable).as_posix()}"'
 HOP = """
 import subprocess, sys
 print({greeting!a}, flush=True)
-done = subprocess.run([sys.executable, *sys.argv[1:]], env={env!a}, cwd={home!a}, stdout=subprocess.PIPE)
+python = [sys.executable, *sys.argv[1:]]
+if {host!a}:
+    python[1:2] = "-c", "import platform, sys; platform.node = lambda: {host!a}; exec(sys.stdin.buffer.read())"
+done = subprocess.run(python, env={env!a}, cwd={home!a}, stdout=subprocess.PIPE)
 open({answer!a}, "wb").write(done.stdout)
 sys.stdout.buffer.write(done.stdout[: {length}])
 sys.exit(done.returncode)
@@ -24,9 +27,9 @@ class Remotes(ScriptTest):
         super().setUp()
         self.vps, self.answer = self.m.server(), self.m.home / "answer"
 
-    def remote(self, greeting="", length=None):
+    def remote(self, greeting="", length=None, host=""):
         hop, where = self.m.home / "hop.py", {"env": self.vps.env, "home": str(self.vps.home)}
-        hop.write_text(HOP.format(greeting=greeting, answer=str(self.answer), length=length, **where))
+        hop.write_text(HOP.format(greeting=greeting, answer=str(self.answer), length=length, host=host, **where))
         return "--remote", f'{PYTHON} "{hop.as_posix()}"'
 
     def test_a_remote_needs_nothing_installed_and_keeps_nothing(self):
@@ -110,5 +113,14 @@ class Remotes(ScriptTest):
         m.sync_checked(*self.remote())
         chat(h, "chat", 2, noon(8))
         self.assertEqual(m.json_checked("--dry-run", *self.remote())["planned"], 2)
-        m.run_checked(*self.remote(length=-30), code=10)
+        self.assertIn("next sync", m.json_checked(*self.remote(length=-30), code=10)["error"])
         self.assert_rows_are_calls(*self.remote())
+
+    def test_a_container_keeps_its_label_through_new_host_names(self):
+        m = self.m
+        self.vps.hermes().execute("job", noon(9))
+        (self.vps.root / "state.db").unlink()
+        for number in range(1, 4):
+            self.vps.hermes("bots").call(f"s{number}", at=noon(9 - number))
+            m.sync_checked(*self.remote(host=f"box{number}"))
+        self.assertEqual([source["profile"] for source in m.json_checked("--check")["sources"]], ["box1/bots"])
