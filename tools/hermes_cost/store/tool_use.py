@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Iterator
 
@@ -24,15 +24,18 @@ BY_QUARTER_HOUR = f"""
     WHERE rowid > ? AND rowid <= ? AND role = 'tool' AND timestamp > 0 GROUP BY 1, 2"""
 
 
-class ToolUse(ExitStack):
-    """The counts are kept in the ledger, so that each message is read once. It closes Hermes' files on leaving."""
+class ToolUse:
+    """The counts are kept in the ledger, so that each message is read once."""
 
     def __init__(self, store: Store) -> None:
-        super().__init__()
         self.store, self.ledger = store, store.ledger
         self.databases: dict[int, HermesDatabase] = {}  # by file
         self.unreadable: list[str] = []  # profiles
         self.ledger.query(SCHEMA)
+
+    def close(self) -> None:
+        for database in self.databases.values():
+            database.db.close()
 
     @contextmanager
     def reading(self, file: int) -> Iterator[None]:
@@ -43,17 +46,19 @@ class ToolUse(ExitStack):
             if failure.code != EXIT_BAD_HERMES:
                 raise
             self.unreadable.append(self.store.profile_of[file])
-            self.databases.pop(file, None)
+            if file in self.databases:
+                self.databases.pop(file).db.close()
 
     def count_new(self) -> None:
         for file, profile in self.store.homes.items():
             if file not in self.store.accounts.collector.read:
                 continue
             with self.reading(file):
-                database = self.enter_context(HermesDatabase(profile.path))
+                database = self.databases[file] = HermesDatabase(profile.path)
                 if database.columns("messages") >= NEEDED_COLUMNS:
-                    self.databases[file] = database
                     self.count_in(database, file)
+                else:
+                    self.databases.pop(file).db.close()
 
     def count_in(self, database: HermesDatabase, file: int) -> None:
         setting = f"cost_tools_{file}"

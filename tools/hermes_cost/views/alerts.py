@@ -7,7 +7,7 @@ remembers what it has said: an alert that could not be printed comes again.
 from __future__ import annotations
 
 import time
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from ..render.report import Line, Report
@@ -103,14 +103,14 @@ def take_look(request: Request, also: Sequence[Profile]) -> Look:
     """What keeps the ledger shut is an alert too: as an error, Hermes would reword it and send it on every run."""
     if request.timezone:
         chosen_calendar(request.timezone)  # a mistake in the command stays an error
-    with ExitStack() as opened:
-        try:
-            store = opened.enter_context(open_store(request.options, also, request.timezone))
-        except Failure as failure:
-            if request.as_data:
-                raise
-            return Look([rules.failure_alert(failure)], given_allowances(request, SHOWN_CURRENCY))
-        return look_at(question_for(store, request))
+    store = None
+    try:
+        with open_store(request.options, also, request.timezone) as store:
+            return look_at(question_for(store, request))
+    except Failure as failure:
+        if store or request.as_data:
+            raise
+        return Look([rules.failure_alert(failure)], given_allowances(request, SHOWN_CURRENCY))
 
 
 def pause_runaways(jobs: Sequence[RunawayJob], memory: Memory) -> list[Alert]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from ..render.money import Currency
@@ -186,7 +187,7 @@ def review(question: Question) -> Report:
     scope, earlier = question.scope, period_before(question.scope.period)
     now = shares_of(question)
     before = shares_of(question.within(scope.during(earlier))) if earlier else Shares()
-    with ToolUse(question.store) as tool_use:
+    with closing(ToolUse(question.store)) as tool_use:
         tool_use.count_new()
         tools, findings = tool_fields(question, tool_use), findings_in(question, now, before, tool_use)
     grew, total = growth_lines(now, before), now.total
