@@ -1,16 +1,18 @@
 """The view `alerts`: each kind of alert, said once, and --pause-runaways."""
 
 import os
+import random
+import re
 import sqlite3
 import sys
 import time
 import unittest
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime
 from unittest import mock
 
 from cost_world import CostTest, day, module
-from world import DAY, MILLION, UNKNOWN, noon
+from world import DAY, MILLION, PROJECT, UNKNOWN, noon
 
 HOUR = 3600
 # Stands in for `hermes [-p NAME] cron pause ID`, which exits 0 whatever happens.
@@ -89,6 +91,23 @@ class Limits(AlertTest):
         self.h.call("a", at=noon(4), tokens=MILLION, cost=6)
         self.assertIn(f"{day(4)}: ~$6.00 of $5.00", self.said_once_checked())
 
+    def test_each_day_over_its_limit_is_said_once_whenever_it_looks(self):
+        dice, costs, said = random.Random(1), dict.fromkeys(range(12, 0, -1), 0), []
+        with later(-13 * DAY):
+            self.assert_silent("--daily", 5)
+        for days_ago in costs:
+            for hour in (-11, 0, 11):
+                at, cost = noon(days_ago) + hour * HOUR, dice.randint(1, 3)
+                self.h.call(f"s{at}", at=at, tokens=MILLION, cost=cost)
+                costs[days_ago] += cost
+                if dice.random() < 0.25:
+                    with later(at + 60 - time.time()):
+                        said += self.document_checked("alerts")["rows"]
+        said += self.document_checked("alerts")["rows"]
+        over = [day(days_ago) for days_ago, cost in costs.items() if cost > 5]
+        self.assertTrue(0 < len(over) < len(costs))
+        self.assertEqual(sorted(row["name"] for row in said if row["kind"] == "limit"), over)
+
     def test_a_month_on_course_to_pass_and_then_past_its_limit(self):
         for days_ago in range(1, 32):
             self.h.call(f"s{days_ago}", at=noon(days_ago), tokens=MILLION, cost=0.5)
@@ -117,7 +136,7 @@ class Troubles(AlertTest):
         self.assertEqual(step, "Pause it: hermes cron pause watch")
         for hours, is_news in ((2, False), (4, False), (9, True)):
             with later(hours * HOUR):
-                self.h.run_job("watch", time.time() - 60, tokens=MILLION, cost=20 * hours**2)
+                self.h.run_job("watch", time.time() - 60, tokens=MILLION, cost=20 * hours)
                 self.assertEqual("running away" in self.said_once_checked(), is_news, hours)
 
     def test_a_runaway_session_needs_a_history_of_its_source(self):
@@ -297,3 +316,27 @@ class Pausing(AlertTest):
         said = self.said_once_checked("--pause-runaways", "--import", export)
         self.assertRegex(said, "(?s)Pause it on its machine: hermes cron pause watch.*session watch")
         self.assertEqual(self.commands(), {})
+
+
+class Manual(AlertTest):
+    NOW = datetime(2026, 8, 16, 12).timestamp()
+
+    def assert_as_shown(self, command):
+        manual = (PROJECT / "docs/alerts.md").read_text("utf-8")
+        shown = re.search(rf"(?s)\$ hermes-cost {command}\n(.*?)```", manual)[1]
+        with later(self.NOW - time.time()):
+            self.assertEqual(self.cost_checked(*command.split()).stdout[: len(shown)], shown)
+
+    def test_a_runaway(self):
+        self.h.write_jobs(a41f09c2d7e3="Price watch")
+        self.h.run_job("a41f09c2d7e3", self.NOW - DAY, cost=0.1, tokens=MILLION)
+        self.h.run_job("a41f09c2d7e3", self.NOW - 600, 60, cost=0.1, tokens=MILLION)
+        self.assert_as_shown("now")
+        self.assert_as_shown("alerts --daily 5 --monthly 100")
+        with mock.patch.object(module("views.alerts"), "pause", return_value=""):
+            self.assert_as_shown("alerts --pause-runaways")
+
+    def test_a_budget(self):
+        for days_ago in range(16):
+            self.h.call(f"s{days_ago}", at=self.NOW - days_ago * DAY - 60, cost=6 if days_ago else 2, tokens=MILLION)
+        self.assert_as_shown("budget --daily 10 --monthly 150")
