@@ -7,6 +7,7 @@ from collections import Counter
 from datetime import date, timedelta
 from typing import Container, Mapping, NamedTuple, Sequence
 
+from ..render.money import marked
 from ..store.calendar import Period, month_of
 from ..store.jobs import job_names
 from ..store.spending import Spending
@@ -132,13 +133,10 @@ def see(*command: str) -> str:
 
 
 def runaway_alert(question: Question, pace: Pace) -> Alert:
-    store, currency = question.store, question.currency
+    store = question.store
     name = job_label(question, pace.name, pace.file)
-    figures = tr(
-        "Last hour: {cost}. Usually: {usual}.",
-        cost=currency.figure(pace.spending),
-        usual=currency.amount(pace.usual or 0),
-    )
+    cost, usual = question.currency.aligned([pace.spending.cost, pace.usual])
+    figures = tr("Last hour: {cost}. Usually: {usual}.", cost=marked(cost, pace.spending), usual=usual)
     if pace.kind != JOB:
         title = tr("The {source} session {name} is running away.", source=pace.source, name=name)
         step = tr("Stop it there, or see: {command}", command=typed(["hermes-cost", "session", pace.id]))
