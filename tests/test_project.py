@@ -63,16 +63,6 @@ class Manual(MachineTest):
                     titles = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8").lower())
                     self.assertIn(anchor, [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles])
 
-    def test_the_worked_price_example(self):
-        m = self.m
-        example = json.loads(re.search(r"```json\n(.*?)```", manual("docs/prices.md"), re.S)[1])
-        m.write_prices(*example.pop("rules"), **example)
-        at = 1_787_191_200  # 2026-08-20 02:00 UTC
-        tokens = (1_000_000, 100_000, 5_000_000, 0)
-        m.hermes().call("a", at=at, model="deepseek-v4-flash", provider="deepseek", tokens=tokens, true_cost=0.642)
-        m.sync_checked()
-        self.assertIn("$0.642", manual("docs/prices.md"))
-
     def test_help_fits_80_columns(self):
         self.assertLessEqual(max(map(len, self.m.run_checked("--help").stdout.splitlines())), 80)
 

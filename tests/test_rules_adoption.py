@@ -1,0 +1,112 @@
+"""Adoption: which of the ledger's entries the dashboard already has."""
+
+import random
+
+from rule_cases import KEY, T, TableTest, at, calls
+
+import hermes_usage_sync as sync
+from hermes_usage_sync import DeliveredCounter, DeliveredSession, Usage
+
+FROM_THE_LOG, FROM_2_0_0 = 0, None  # in place of an entry's counter
+
+
+def entries(*spans, counter=KEY, latency_ms=None):
+    """Each span is a number of calls, and the times of the first and the last."""
+    made, reached = [], 0
+    for number, (count, first, last) in enumerate(spans, 1):
+        reached += count
+        entry = sync.Entry(number, 1, 1, 1, 1, "first read", 0, at(first), at(last), calls(count), latency_ms)
+        made.append(entry._replace(counter=counter, reached=sync.state_text(calls(reached)) if counter else None))
+    return made
+
+
+def usage_of(some):
+    return sync.total_of([entry.usage for entry in some])
+
+
+CHAT = (2, 0, 10), (5, 1000, 1040), (3, 2000, 2020)
+
+
+class Cut(TableTest):
+    def test_the_last_calls_are_those_that_are_due(self):
+        def cut(due):
+            return [[(entry.id, entry.usage) for entry in side] for side in sync.cut(entries(*CHAT), due)]
+
+        first, second, third = (1, calls(2)), (2, calls(5)), (3, calls(3))
+        self.assert_cases(
+            cut,
+            ("nothing", calls(0), [[first, second, third], []]),
+            ("a rest without tokens", Usage(2, cost_nano=9), [[first, second, third], []]),
+            ("everything", calls(10), [[], [first, second, third]]),
+            ("more than there is", calls(11), [[], [first, second, third]]),
+            ("whole entries", calls(8), [[first], [second, third]]),
+            ("a part of one", calls(5), [[first, (0, calls(3))], [(2, calls(2)), third]]),
+            ("a part of the first", calls(9), [[(0, calls(1))], [(1, calls(1)), second, third]]),
+        )
+
+    def test_a_part_has_its_own_time_and_its_counters_state(self):
+        _, late = sync.cut(entries(*CHAT), calls(5))
+        found = [(entry.first_at - T, entry.last_at - T, sync.state_in(entry.reached)) for entry in late]
+        self.assertEqual(found, [(1030, 1040, calls(7)), (2000, 2020, calls(10))])
+
+    def test_a_recorded_call_keeps_its_tokens(self):
+        chat = entries((4, 0, 30), (1, 50, 50))
+        chat[1] = chat[1]._replace(latency_ms=900)
+        _, late = sync.cut(chat, Usage(3, 370, 30, cost_nano=3000))
+        self.assertEqual([entry.usage for entry in late], [Usage(2, 270, 20, cost_nano=2000), calls(1)])
+
+    def test_both_sides_add_up_whatever_is_due(self):
+        dice = random.Random(1)
+        for _ in range(500):
+            chat = entries(*((dice.randint(1, 5), 900 * n, 900 * n + 60) for n in range(dice.randint(1, 5))))
+            whole = usage_of(chat)
+            due = Usage(dice.randint(1, whole.calls), *(dice.randint(min(1, n), max(0, n - 1)) for n in whole[1:]))
+            early, late = sync.cut(chat, due)
+            self.assertEqual((usage_of(early), usage_of(late)), (whole.minus(due), due))
+            self.assertGreaterEqual(min(min(entry.usage) for entry in early + late), 0)
+
+
+class Judge(TableTest):
+    def due(self, chat, counters, session, horizon=None):
+        inherited, due = sync.judge(chat, counters, session, at(horizon) or 0)
+        self.assertEqual(usage_of(inherited + due), usage_of(chat))
+        return usage_of(due)
+
+    def test_a_row_with_its_counters_state_tells_how_far_it_was_delivered(self):
+        def delivered(count, last, rows_left=None):
+            tokens = sum(calls(rows_left or count).tokens)
+            return {KEY: DeliveredCounter(at(last), calls(count), tokens)}, DeliveredSession(at(last))
+
+        chat = entries(*CHAT)
+        self.assert_cases(
+            self.due,
+            ("never delivered", chat, {}, DeliveredSession(), calls(10)),
+            ("all delivered", chat, *delivered(10, 2020), calls(0)),
+            ("it went on", chat, *delivered(4, 1010), calls(6)),
+            ("all but one row are rolled up", chat, *delivered(4, 1010, rows_left=1), 1005, calls(6)),
+            ("the state counts, and not the estimated times", chat, *delivered(9, 10), calls(1)),
+            ("restored, and then it went on", chat, *delivered(20, 1500), calls(3)),
+        )
+
+    def test_other_rows_are_subtracted(self):
+        chat, one_row = entries(*CHAT, counter=FROM_2_0_0), calls(7)._replace(calls=1)
+        self.assert_cases(
+            self.due,
+            ("all delivered", chat, {}, DeliveredSession(at(2020), calls(10)), calls(0)),
+            ("more than Hermes has", chat, {}, DeliveredSession(at(2020), calls(12)), calls(0)),
+            ("it went on", chat, {}, DeliveredSession(at(1040), calls(7)), calls(3)),
+            ("a row for several calls", chat, {}, DeliveredSession(at(1040), one_row), calls(3)),
+            ("a row dated at its import", chat, {}, DeliveredSession(at(5000), one_row), calls(3)),
+            ("a rest without tokens", chat, {}, DeliveredSession(at(10), calls(10)._replace(calls=1)), calls(0)),
+        )
+
+    def test_only_what_has_no_session_is_judged_by_time(self):
+        chat, logged = entries(*CHAT), entries((1, 0, 0), (1, 2000, 2000), counter=FROM_THE_LOG, latency_ms=900)
+        self.assert_cases(
+            self.due,
+            ("all rolled up", chat, {}, DeliveredSession(), 3000, calls(0)),
+            ("partly rolled up", chat, {}, DeliveredSession(), 900, calls(8)),
+            ("partly rolled up, with later rows", chat, {}, DeliveredSession(at(1040), calls(5)), 900, calls(3)),
+            ("uncounted calls after the last row", logged, {}, DeliveredSession(at(1040)), calls(1)),
+            ("uncounted calls that are rolled up", logged, {}, DeliveredSession(), 3000, calls(0)),
+        )
