@@ -672,6 +672,13 @@ def has_database(profile: Profile) -> bool:
     return profile.why == NAMED or is_in_wsl(profile.path) or may_exist(profile.path)
 
 
+def refuse_missing(profile: Profile) -> None:
+    refuse_wsl(profile.path, EXIT_BAD_HERMES)
+    if not may_exist(profile.path):
+        message = tr("There is no Hermes database at {path}. Check {why}.", path=profile.path, why=profile.why)
+        raise Failure(EXIT_NO_HERMES, message)
+
+
 def no_hermes() -> Failure:
     return Failure(EXIT_NO_HERMES, tr(
         "Found no Hermes database in {places}. Use Hermes once, set HERMES_HOME, or name a state.db with --hermes-db. "
@@ -712,6 +719,13 @@ def find_dashboard(options: Options) -> tuple[str, str]:
         "Found no CC Switch database at {place}. Start CC Switch once, or name its file with --cc-switch-db. On a "
         "machine without CC Switch, use --book.", place=tried[0],
     ))
+
+
+def command_for(installed_name: str) -> str:
+    """How to run one of the other tools: by its name where pip has installed it, and in a download by its path."""
+    tool = {"hermes-usage-install": "tools/install.py", "hermes-cost": "tools/hermes_cost"}[installed_name]
+    is_download = os.path.exists(os.path.join(os.path.dirname(os.path.abspath(__file__)), tool))
+    return f"python {tool}" if is_download else installed_name
 
 
 def find_ledger(options: Options) -> str:
@@ -1027,7 +1041,8 @@ class HermesDatabase(Database):
         """SQLite gives the files that root makes to the database's owner."""
         if sys.platform == "win32" or os.geteuid() in (0, os.stat(path).st_uid):
             return False
-        return first_bytes(path, 19).endswith(b"\2")
+        # Inside Hermes, closing the file would drop its locks. While it holds any, there is a -wal file.
+        return os.path.exists(path + "-wal") or first_bytes(path, 19).endswith(b"\2")
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         found = super().query(sql, values)
@@ -1047,10 +1062,7 @@ class HermesFile(HermesDatabase):
     """A local profile's state.db. Message text, titles and prompts are never selected."""
 
     def __init__(self, profile: Profile) -> None:
-        refuse_wsl(profile.path, EXIT_BAD_HERMES)
-        if not may_exist(profile.path):
-            message = tr("There is no Hermes database at {path}. Check {why}.", path=profile.path, why=profile.why)
-            raise Failure(EXIT_NO_HERMES, message)
+        refuse_missing(profile)
         super().__init__(profile.path)
         self.profile, self.place = profile, text_of(real_path(profile.path))
         self.schema_version = -1
@@ -1865,7 +1877,11 @@ def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 def prices_path(ledger_path: str) -> str:
-    return os.path.join(os.path.dirname(ledger_path), "prices.json")
+    """Beside the ledger. To a user of a Store Python, its private folder and the usual one looked like one."""
+    folder = os.path.dirname(ledger_path)
+    if folder in private_state_folders() and not os.path.exists(os.path.join(folder, "prices.json")):
+        folder = usual_state_folder()
+    return os.path.join(folder, "prices.json")
 
 
 def read_prices(path: str) -> PriceFile:
@@ -2095,26 +2111,43 @@ def sighting_in(cells: Sequence[Any]) -> Sighting:
 
 # ------------------------------------------------------------------------------------------------ CC Switch's table
 
+OTHER_FAMILIES = (
+    "abab", "ark-code", "arctic", "astron", "codex", "command-r", "deepseek", "doubao", "ernie", "gemini", "gemma",
+    "glm", "gpt", "grok", "hermes", "hy3", "hunyuan", "jamba", "kimi", "lfm", "llama", "longcat", "mercury", "mimo",
+    "minimax", "mistral", "mixtral", "moonshot", "nemotron", "nova-", "openai", "qianfan", "qwen", "seed-", "solar",
+    "stepfun",
+)
+
 
 def model_candidates(model: str) -> list[str]:
     """The ids under which CC Switch looks for a model's price, least changed first."""
-    others = "abab|ark-code|arctic|astron|codex|command-r|deepseek|doubao|ernie|gemini|gemma|glm|gpt|grok|hermes|hy3"
-    others += "|hunyuan|jamba|kimi|lfm|llama|longcat|mercury|mimo|minimax|mistral|mixtral|moonshot|nemotron|nova-"
-    others += "|openai|qianfan|qwen|seed-|solar|stepfun"
-    drops = (
-        r"^.+(?=claude-)", r"^(openai|anthropic|google|moonshot|moonshotai|bedrock|global)\.", f"^claude-(?={others})",
-        r"-v\d+$", r"-(\d{4}-\d\d-\d\d|\d{8}|\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01]))$",
-        r"-(minimal|low|medium|high|xhigh)$",
-    )
     candidates = [plain_name(model)]
     for candidate in candidates:
-        shorter = [re.sub(pattern, "", candidate) for pattern in drops]
-        if candidate.startswith("claude-"):
-            shorter += [candidate.replace(".", "-"), re.sub("-thinking$", "", candidate)]
-        if candidate.startswith("gemini-"):
-            shorter.append(re.sub("-tiered$", "", candidate))
-        candidates += [name for name in dict.fromkeys(shorter) if name and name not in candidates]
+        candidates += [name for name in dict.fromkeys(shortened(candidate)) if name and name not in candidates]
     return candidates
+
+
+def shortened(name: str) -> Iterator[str]:
+    """A model's name after each of CC Switch's changes that applies to it."""
+    namespace, _, after_dot = name.partition(".")
+    family, _, after_family = name.partition("-")
+    stem, _, ending = name.rpartition("-")
+    if name.rfind("claude-") > 0:
+        yield name[name.rfind("claude-") :]
+    if namespace in ("openai", "anthropic", "google", "moonshot", "moonshotai", "bedrock", "global"):
+        yield after_dot
+    if family == "claude" and after_family.startswith(OTHER_FAMILIES):
+        yield after_family
+    if ending[:1] == "v" and ending[1:].isdecimal():
+        yield stem
+    if ending.isdecimal() and len(ending) in (2, 6, 8):
+        yield re.sub(r"-(\d{4}-\d\d-\d\d|\d{8}|\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01]))$", "", name)
+    if ending in ("minimal", "low", "medium", "high", "xhigh"):
+        yield stem
+    if family == "claude":
+        yield name.replace(".", "-")
+    if (family, ending) in (("claude", "thinking"), ("gemini", "tiered")):
+        yield stem
 
 
 def plain_name(model: str) -> str:
@@ -2545,6 +2578,7 @@ class Export:
         self.name, self.open_file, self.start = name, open_file, start
         self.command = command  # that fetched it from a remote
         self.saved_at = 0.0
+        self.is_skimming = False  # through a profile that is booked already
 
     def refusal(self, reason: str, remedy: str = "") -> Failure:
         cause = tr("Cannot import {name}: {reason}.", name=self.name, reason=reason)
@@ -2560,7 +2594,8 @@ class Export:
                 header, parts = self.checked(file)
                 yield "header", header
                 for kind, content in parts:
-                    yield kind, decoded(kind, content, header)
+                    if not (self.is_skimming and kind in ("sessions", "records")):
+                        yield kind, decoded(kind, content, header)
         except OSError as error:
             raise cannot_import(self.name, error) from None
         except BAD_DATA:
@@ -3488,6 +3523,9 @@ class Ledger(Database):
 
         Unless it may wait, it works on a private copy while a sync has the lock.
         """
+        if not wait:  # what a view books can be booked again, so its commit need not wait for the disk
+            with suppress(Failure):
+                self.query("PRAGMA synchronous = NORMAL")
         if not self.lock(self.PATIENCE if wait else 0):
             self.work_on_copy()
         version = self.version()
@@ -4229,7 +4267,8 @@ class Collector:
             self.book_ids(logs, file, list(source.ids_past(file.marks)))
             if self.keeper.held_by(file)[0] != marks.checksum:  # an auxiliary call, or Hermes wrote meanwhile
                 self.book_ids(logs, file, list(source.ids_seen_since(file.read_at)))
-                whole = self.keeper.held_by(file)[0] not in (marks.checksum, source.marks().checksum)
+                held = self.keeper.held_by(file)[0]
+                whole = held != marks.checksum and held != source.marks().checksum
         if whole:
             self.finish_whole(file, self.book_ids(logs, file, source.all_ids()), started)
         if whole or marks != file.marks:
@@ -4289,6 +4328,7 @@ class Import:
         for kind, content in self.parts:
             if kind == "profile":
                 (file, stale), present = self.start_profile(*content), set()
+                self.export.is_skimming = not file
             elif kind == "failure":
                 self.collector.failures.append(Failure(EXIT_BAD_HERMES, f"{self.header.host}: {content}"))
             elif kind == "found":
@@ -5084,13 +5124,8 @@ def refuse_own_importer(dashboard: Dashboard, thorough: bool) -> None:
             tr("Stopped, because every call would be counted twice."),
             tr("This CC Switch imports Hermes' usage by itself, into its table {table}.", table=table),
             tr("Remove the schedule with `{installer} uninstall`. If older usage now shows twice, --purge --yes "
-               "removes our share.", installer=installer_command()),
+               "removes our share.", installer=command_for("hermes-usage-install")),
         )
-
-
-def installer_command() -> str:
-    is_download = os.path.exists(os.path.join(os.path.dirname(os.path.abspath(__file__)), "tools", "install.py"))
-    return "python tools/install.py" if is_download else "hermes-usage-install"
 
 
 def has_strangers(planner: Planner) -> bool:
@@ -5482,7 +5517,7 @@ def schedule_health() -> Health:
     if minutes and last and time.time() - last > max(4 * minutes * 60, HOUR):
         problems.append(tr(
             "The schedule has gone quiet: nothing has run since {time}. Unless this machine was asleep, renew it with "
-            "`{installer} schedule`.", time=clock(last), installer=installer_command(),
+            "`{installer} schedule`.", time=clock(last), installer=command_for("hermes-usage-install"),
         ))
     recent = [text for moment, text in runs[-3:] if moment >= since - 1]
     if minutes and len(recent) == 3 and all(text.startswith("exit=") for text in recent):
@@ -5595,14 +5630,15 @@ def open_accounts(options: Options, also: Sequence[Profile] = ()) -> Iterator[Ac
         raise no_hermes()
     if options.cc_switch_db:
         find_dashboard(options)
+    for path in options.hermes_dbs:
+        refuse_missing(profile_at(path, NAMED))
     with ExitStack() as opened:
         accounts = Accounts(options, opened, save=True)
         accounts.book(wait=False, also=also, takes_over=False)
-        misnamed = [profile for profile in accounts.profiles if profile.why == NAMED and not may_exist(profile.path)]
         try:
             if accounts.wrong_prices:
                 raise accounts.wrong_prices
-            if misnamed or (accounts.failures and not accounts.ledger.last_id("entries")):
+            if accounts.failures and not accounts.ledger.last_id("entries"):
                 raise combined(accounts.failures)
             yield accounts
         except Failure:
@@ -5860,8 +5896,8 @@ def unpriced_note(models: list[str]) -> list[str]:
     if not models:
         return []
     return [tr(
-        "No price is known for {models}: shown at $0. `hermes-cost prices` prints a rule for prices.json; then run "
-        "--reprice.", models=", ".join(map(printable, models)),
+        "No price is known for {models}: shown at $0. `{views} prices` prints a rule for prices.json; then run "
+        "--reprice.", models=", ".join(map(printable, models)), views=command_for("hermes-cost"),
     )]
 
 
@@ -5974,7 +6010,8 @@ def price_notes(run: Run) -> list[str]:
         if matches:
             notes.append(tr("Rule {name} of prices.json never applies: another rule or a plan comes first.", name=name))
         else:
-            notes.append(tr("Rule {name} of prices.json matches no call. See `hermes-cost prices`.", name=name))
+            cost = command_for("hermes-cost")
+            notes.append(tr("Rule {name} of prices.json matches no call. See `{views} prices`.", name=name, views=cost))
     return notes
 
 
@@ -6026,8 +6063,8 @@ def check(options: Options) -> Outcome:
                 code = failure.code
                 result.update(error=str(failure), code=code)
     if not schedule.is_scheduled:
-        note = tr("No schedule is known. To make one, run `{installer} schedule`.", installer=installer_command())
-        result["notes"].append(note)
+        installer = command_for("hermes-usage-install")
+        result["notes"].append(tr("No schedule is known. To make one, run `{installer} setup`.", installer=installer))
     return Outcome(result, describe_check(result, options), code=code if result["problems"] else 0)
 
 
