@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.8", "3.x"]
+        python: ["3.8", "3.15"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     env:
@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.13"  # the newest that Hermes 0.19.0 runs on
       - run: |
           python -m venv "$RUNNER_TEMP/hermes"
           "$RUNNER_TEMP/hermes/bin/pip" install hermes-agent==0.19.0
@@ -48,7 +48,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.x"
+          python-version: "3.15"
       - run: python -m pip install ruff mypy
       - run: ruff check .
       - run: mypy --strict
