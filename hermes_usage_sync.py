@@ -57,11 +57,11 @@ __all__ = [
     "DAY", "DOLLAR", "EXIT_ATTENTION", "EXIT_BAD_HERMES", "EXIT_NO_DASHBOARD", "EXIT_NO_HERMES", "EXIT_USAGE",
     "EXIT_WRITE", "LOCATION_VARIABLES", "NOTHING", "PLANNED_COST", "SHOWN", "Accounts", "Failure", "Health",
     "HermesDatabase", "Ledger", "Options", "Outcome", "Price", "Pricer", "Profile", "Route", "Usage", "__version__",
-    "argument_parser", "clock", "config_value", "counted", "digest", "failure_of", "find_ledger", "full_path",
-    "hermes_homes", "is_in_wsl", "language_for", "make_folder", "name_of", "open_accounts", "parse_arguments",
-    "perform", "places_to_show", "prepare_console", "printable", "profile_at", "put", "real_path", "replace_file",
-    "say", "speaking", "state_folder", "text_of", "total_of", "tr", "translatable", "user_folder", "width_of",
-    "wrapped", "write_output",
+    "argument_parser", "clock", "command_for", "config_value", "counted", "digest", "failure_of", "find_ledger",
+    "full_path", "hermes_homes", "is_in_wsl", "language_for", "make_folder", "name_of", "open_accounts",
+    "parse_arguments", "perform", "places_to_show", "prepare_console", "printable", "profile_at", "put", "real_path",
+    "replace_file", "say", "speaking", "state_folder", "text_of", "total_of", "tr", "translatable", "user_folder",
+    "width_of", "wrapped", "write_output",
 ]
 
 EXIT_USAGE = 2
