@@ -74,7 +74,7 @@ class Limits(AlertTest):
             "Over the daily limit.",
             "Yesterday: ~$9.00 of $5.00, $4.00 over.",
             "Dearest: job Morning news, $7.00.",
-            f"See: hermes-cost --since {day(1)} --until {day(1)}",
+            f"See: python tools/hermes_cost --since {day(1)} --until {day(1)}",
         ]
         self.assertEqual(self.said_once_checked("--daily", 5).splitlines(), expected)
         self.h.call("today", tokens=MILLION, cost=6, source="telegram")
@@ -113,7 +113,9 @@ class Limits(AlertTest):
             self.h.call(f"s{days_ago}", at=noon(days_ago), tokens=MILLION, cost=0.5)
         whole = (date.today().day + module("views.forecast").days_after(date.today())) / 2
         self.assertNotIn("On course", self.said_once_checked("--monthly", whole))
-        expected = f"On course to pass the monthly limit.\nForecast: ~${whole:.2f} of ${whole - 0.25:.2f}.\nDearest: cli"
+        expected = (
+            f"On course to pass the monthly limit.\nForecast: ~${whole:.2f} of ${whole - 0.25:.2f}.\nDearest: cli"
+        )
         self.assertIn(expected, self.said_once_checked("--monthly", whole - 0.25))
         self.h.call("dear", tokens=MILLION, cost=20, source="api")
         self.assertRegex(self.said_once_checked(), r"^Over the monthly limit\.\nThis month: ")
@@ -174,7 +176,7 @@ class Troubles(AlertTest):
         self.assert_silent()
         h.call("a", at=start + 200)
         expected = "Provider zai is failing.\nLast hour: 5 of 10 attempts failed.\n"
-        self.assertEqual(self.said_once_checked(), expected + "See: hermes-cost calls --provider zai\n")
+        self.assertEqual(self.said_once_checked(), expected + "See: python tools/hermes_cost calls --provider zai\n")
 
     def test_a_million_tokens_without_a_price(self):
         self.h.call("a", model="unheard-of", tokens=(999_999, 0, 0, 0), **UNKNOWN)
@@ -325,7 +327,8 @@ class Manual(AlertTest):
         manual = (PROJECT / "docs/alerts.md").read_text("utf-8")
         shown = re.search(rf"(?s)\$ hermes-cost {command}\n(.*?)```", manual)[1]
         with later(self.NOW - time.time()):
-            self.assertEqual(self.cost_checked(*command.split()).stdout[: len(shown)], shown)
+            printed = self.cost_checked(*command.split()).stdout.replace("python tools/hermes_cost", "hermes-cost")
+        self.assertEqual(printed[: len(shown)], shown)
 
     def test_a_runaway(self):
         self.h.write_jobs(a41f09c2d7e3="Price watch")

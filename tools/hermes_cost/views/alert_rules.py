@@ -12,7 +12,7 @@ from ..store.calendar import Period, month_of
 from ..store.jobs import job_names
 from ..store.spending import Spending
 from ..store.watching import failure_streaks, unpriced_tokens
-from ..sync_script import DAY, Failure, printable, tr
+from ..sync_script import DAY, Failure, command_for, printable, tr
 from .budget import verdict_sentence
 from .forecast import days_after, forecast_for
 from .hermes_cron import cron_command, typed
@@ -44,6 +44,14 @@ class Alert(NamedTuple):
     def text(self) -> str:
         """A line break in a job's name must not pass for a line of ours."""
         return "\n".join(map(printable, self.lines))
+
+
+def cost_command(*arguments: str) -> str:
+    return f"{command_for('hermes-cost')} {typed(arguments)}"
+
+
+def see(command: str) -> str:
+    return tr("See: {command}", command=command)
 
 
 def watched_days(today: date, last_look: str) -> Period:
@@ -92,7 +100,7 @@ def limit_alert(question: Question, verdict: Verdict) -> Alert:
         title = tr("Over the daily limit{filters}.", filters=filters)
     else:
         title = tr("Over the monthly limit{filters}.", filters=filters)
-    step = see("hermes-cost", "--since", str(period.since), "--until", str(period.until))
+    step = see(cost_command("--since", str(period.since), "--until", str(period.until)))
     lines = [title, verdict_sentence(question, verdict), dearest_in(question, period), step]
     return Alert(LIMIT, limit_subject(verdict.period, verdict.allowance), verdict.period, lines)
 
@@ -109,7 +117,7 @@ def forecast_alerts(question: Question, allowance: Allowance) -> list[Alert]:
             limit=allowance.shown_in(question.currency),
         ),
         dearest_in(question, calendar.last_days(max(calendar.today.day, forecast.days + 1))),
-        see("hermes-cost", "review"),
+        see(cost_command("review")),
     ]
     month = month_of(str(calendar.today))
     return [Alert(FORECAST, limit_subject(month, allowance), month, lines)]
@@ -128,10 +136,6 @@ def limit_alerts(question: Question, allowances: Mapping[str, Allowance], last_l
     return alerts
 
 
-def see(*command: str) -> str:
-    return tr("See: {command}", command=typed(command))
-
-
 def runaway_alert(question: Question, pace: Pace) -> Alert:
     store = question.store
     name = job_label(question, pace.name, pace.file)
@@ -139,7 +143,7 @@ def runaway_alert(question: Question, pace: Pace) -> Alert:
     figures = tr("Last hour: {cost}. Usually: {usual}.", cost=marked(cost, pace.spending), usual=usual)
     if pace.kind != JOB:
         title = tr("The {source} session {name} is running away.", source=pace.source, name=name)
-        step = tr("Stop it there, or see: {command}", command=typed(["hermes-cost", "session", pace.id]))
+        step = tr("Stop it there, or see: {command}", command=cost_command("session", pace.id))
     elif pace.file in store.homes:
         title = tr("Job {name} is running away.", name=name)
         step = tr("Pause it: {command}", command=typed(cron_command(store.homes[pace.file].home, "pause", pace.id)))
@@ -179,7 +183,7 @@ def failing_provider_alerts(question: Question) -> list[Alert]:
             lines = [
                 tr("Provider {name} is failing.", name=provider),
                 tr("Last hour: {failed} of {count} attempts failed.", failed=f"{failed:,}", count=f"{attempts:,}"),
-                see("hermes-cost", "calls", "--provider", provider),
+                see(cost_command("calls", "--provider", provider)),
             ]
             alerts.append(Alert(FAILING_PROVIDER, provider, provider, lines))
     return alerts
@@ -199,7 +203,7 @@ def unpriced_alerts(question: Question, said: Container[str]) -> list[Alert]:
         lines = [
             tr("Model {name} has no price.", name=model),
             tr("Its {count} tokens count as 0, in limits too.", count=f"{count:,}"),
-            tr("For a rule to paste: {command}", command="hermes-cost prices"),
+            tr("For a rule to paste: {command}", command=cost_command("prices")),
         ]
         alerts[model] = Alert(NO_PRICE, model, model, lines)
     named = {model for model, alert in alerts.items() if alert.key in said}
@@ -218,7 +222,7 @@ def problem_subjects(problems: Sequence[str]) -> list[str]:
 
 
 def health_alerts(problems: Sequence[str], in_english: Sequence[str]) -> list[Alert]:
-    title, step = tr("Costs may be incomplete."), see("hermes-usage-sync", "--check")
+    title, step = tr("Costs may be incomplete."), see("hermes-usage-sync --check")
     return [
         Alert(HEALTH, subject, "", [title, *problem.split("\n"), step])
         for subject, problem in zip(problem_subjects(in_english), problems)
