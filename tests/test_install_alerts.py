@@ -4,6 +4,7 @@ import sys
 from datetime import datetime, timedelta
 
 from install_fakes import REAL_RUN, InstallerTest, contents, jobs_in, save_jobs
+from world import MILLION
 
 
 class Alerts(InstallerTest):
@@ -19,7 +20,7 @@ class Alerts(InstallerTest):
         return (done.stdout + done.stderr).decode().strip(), done.returncode
 
     def test_the_job_says_a_thing_once_and_installing_does_not_use_it_up(self):
-        self.m.hermes().call("dear", cost=7)
+        self.m.hermes().call("dear", tokens=MILLION, cost=7)
         self.install_checked("alerts", "--daily", "$5")
         (job,) = jobs_in(self.m.root)
         self.assertEqual((job["no_agent"], job["deliver"], job["script"]), (True, "origin", self.script.name))
@@ -27,12 +28,31 @@ class Alerts(InstallerTest):
         self.assertEqual(("$7.03" in text, code), (True, 0), text)
         self.assertEqual(self.message(), ("", 0))
 
+    def test_it_says_when_there_is_no_chat_to_deliver_to(self):
+        def asks_for_a_home(target):
+            said = self.install_checked("alerts", "--deliver", target) + self.install_checked("status")
+            self.assertNotIn("sk-secret", said)
+            return said.count("/sethome") == 2
+
+        targets = ("origin", "telegram", "telegarm", "slack:C1", "local")
+        (self.m.root / ".env").write_text("KEY=sk-secret\n# TELEGRAM_HOME_CHANNEL=1\nSLACK_HOME_CHANNEL=\n")
+        self.assertEqual(list(filter(asks_for_a_home, targets)), ["origin", "telegram", "telegarm"])
+        (self.m.root / ".env").write_text("TELEGRAM_HOME_CHANNEL=1\nKEY=sk-secret\n", "utf-8-sig")
+        self.assertEqual(list(filter(asks_for_a_home, targets)), ["telegarm"])
+
+    def test_a_limit_can_be_taken_back(self):
+        self.install_checked("alerts", "--daily", "$5")
+        self.assertEqual(self.message(), ("", 0))
+        self.assertNotIn("limit", self.install_checked("alerts", "--daily", "off"))
+        self.m.hermes().call("dear", tokens=MILLION, cost=7)
+        self.assertEqual(self.message(), ("", 0))
+
     def test_running_it_again_leaves_one_job_and_keeps_all_but_the_pausing(self):
         self.install_checked("alerts", "--profile", "work")
         self.install_checked("alerts", "--profile", "default", "--deliver", "telegram", "--daily", 5)
         self.install_checked("alerts", "--deliver", "slack", "--pause-runaways")
         self.assertIn("--pause-runaways", self.script.read_text("utf-8"))
-        self.assertIn("5 a day, 90 a month", self.install_checked("alerts", "--monthly", 90))
+        self.assertIn("day's limit is 5. A month's limit is 90.", self.install_checked("alerts", "--monthly", 90))
         self.assertNotIn("--pause-runaways", self.script.read_text("utf-8"))
         self.assertEqual(([job["deliver"] for job in jobs_in(self.m.root)], jobs_in(self.work)), (["slack"], []))
         self.assertEqual(list(self.work.glob("scripts/*")), [])

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from install_fakes import jobs_in
 from real_hermes import HERMES, Rig, needs_hermes
-from world import MachineTest
+from world import MILLION, MachineTest
 
 HOUR = 3600
 
@@ -33,7 +33,8 @@ class RealAlerts(MachineTest):
         self.addCleanup(chat.shutdown)
         self.rig = Rig(self.m.home)
         self.addCleanup(self.rig.close)
-        self.rig.env.update(NTFY_SERVER_URL=f"http://127.0.0.1:{chat.server_port}", NTFY_TOPIC="costs")
+        address = f"http://127.0.0.1:{chat.server_port}"
+        self.rig.env.update(NTFY_SERVER_URL=address, NTFY_TOPIC="costs", NTFY_HOME_CHANNEL="costs")
         self.m.env = self.rig.env
 
     def install_checked(self, *arguments):
@@ -57,8 +58,8 @@ class RealAlerts(MachineTest):
         self.rig.run("create", "-p", profile, "cron", "create", "every 6h", "Say hello", "--name", name)
         job = jobs_in(hermes.path.parent)[-1]["id"]
         for hours_ago in range(6, 72, 6):
-            hermes.run_job(job, time.time() - hours_ago * HOUR, status=None, cost=0.1)
-        hermes.run_job(job, time.time() - 600, status=None, cost=cost_now)
+            hermes.run_job(job, time.time() - hours_ago * HOUR, status=None, tokens=MILLION, cost=0.1)
+        hermes.run_job(job, time.time() - 600, status=None, tokens=MILLION, cost=cost_now)
         return job
 
     def paused(self):
@@ -66,7 +67,8 @@ class RealAlerts(MachineTest):
         return [job["id"] for home in homes for job in jobs_in(home) if not job["enabled"]]
 
     def test_an_alert_is_delivered_once_and_then_the_job_is_silent(self):
-        self.m.hermes().call("dear", cost=429.5)  # Hermes takes a failed script's 429 for a provider's rate limit
+        # Hermes takes a failed script's 429 for a provider's rate limit.
+        self.m.hermes().call("dear", tokens=(100_000_000, 0, 0, 0), cost=429.5)
         self.install_checked("alerts", "--daily", "$5")
         (message,) = self.fire_checked()
         self.assertIn("$429.50", message)

@@ -215,7 +215,7 @@ class MadeByVersion2(InstallerTest):
     def test_it_keeps_working_and_can_be_removed(self):
         self.fire_checked([sys.executable, *self.record["command"]])
         self.m.assert_agrees()
-        self.assertRegex(self.install_checked("status"), "every 30 minutes via cron.*inserted=3")
+        self.assertRegex(self.install_checked("status"), "every 30 minutes via cron.*inserted=3.*Run `setup`")
         self.install_checked("uninstall")
         self.assertEqual(self.running(), [])
 

@@ -4,7 +4,7 @@ cli           the command line
 first_sync    `setup`: the first sync, then the schedule and the plugin
 schedule      installs, shows and removes the schedule
 plugin        the same for the plugin and the skill, in each profile
-alerts        the same for the Hermes job that sends alerts
+alerts        the same for the Hermes job that sends alerts, and `alerts_job`, which that job runs
 schedulers/   Task Scheduler, launchd, systemd, cron and Hermes' own
 job           the sync's arguments and variables, and the command that a scheduler runs
 health        what the sync's --check says about the places that a schedule uses

@@ -12,16 +12,17 @@ from typing import NamedTuple
 from hermes_usage_sync import EXIT_ATTENTION, EXIT_USAGE, EXIT_WRITE, Failure, tr
 
 from . import kept_copy
-from .hermes import current_profile, named_profile
+from .hermes import current_profile, has_home_channel, named_profile
 from .hermes_jobs import HermesJob, ScriptJobs, homes_to_search
 from .job import launcher, recorded_settings, renewed_locations
 from .record import AlertsRecord, alerts_path, encoded, read_alerts, read_schedule
-from .system import delete_file, run, show_file, tell, tell_problems, tentative_file, write_file
+from .system import delete_file, run, show_file, tell, tell_notes, tell_problems, tentative_file, write_file
 
 NAME = "hermes-cost-alerts"
 EVERY = 15
 HOME_CHANNEL = "origin"  # for a job that no chat made, Hermes takes the first platform that has a home channel
 OVERDUE_SECONDS = 3600
+NO_LIMITS = ("", "off")
 LANGUAGE_VARIABLE = "HERMES_USAGE_SYNC_LANG"
 
 
@@ -96,24 +97,36 @@ def script_of(record: AlertsRecord) -> str:
     variables = {**renewed_locations(scheduled.variables), "HERMES_HOME": record.hermes_home}
     if os.environ.get(LANGUAGE_VARIABLE):
         variables[LANGUAGE_VARIABLE] = os.environ[LANGUAGE_VARIABLE]
-    words = [*kept_copy.command_for("hermes_cost"), *view_arguments(record), *scheduled.place_arguments()]
+    words = [*kept_copy.command_for("installer/alerts_job.py"), *view_arguments(record), *scheduled.place_arguments()]
     return launcher(words, variables)
+
+
+def delivery_notes(home: str, deliver: str) -> list[str]:
+    """Hermes takes a job that has nowhere to deliver, and may then drop its output without a word."""
+    platform = "" if deliver in (HOME_CHANNEL, "all") else deliver
+    names_its_chats = ":" in deliver or "," in deliver
+    if deliver == "local" or names_its_chats or has_home_channel(home, platform):
+        return []
+    return [tr("No home channel was found, and without one no alert arrives. Send /sethome in the chat that you want.")]
 
 
 def describe(record: AlertsRecord, deliver: str) -> None:
     if deliver == HOME_CHANNEL:
-        tell(tr("They go to that profile's home channel; /sethome in a chat sets one, and --deliver names another."))
+        tell(tr("They go to that profile's home channel. --deliver names another chat."))
     elif deliver == "local":
         tell(tr("They are only saved, in that profile's cron/output folder. --deliver names a chat."))
     else:
         tell(tr("They go to {target}.", target=deliver))
-    if record.daily or record.monthly:
-        tell(tr("Limits: {daily} a day, {monthly} a month.", daily=record.daily or "-", monthly=record.monthly or "-"))
+    if record.daily not in NO_LIMITS:
+        tell(tr("A day's limit is {amount}.", amount=record.daily))
+    if record.monthly not in NO_LIMITS:
+        tell(tr("A month's limit is {amount}.", amount=record.monthly))
     if record.pause_runaways:
         tell(tr("A cron job that runs away is paused."))
     else:
         tell(tr("No cron job is paused; --pause-runaways would do that."))
     tell(tr("It runs while that profile's gateway does; see `hermes cron status`."))
+    tell_notes(delivery_notes(record.hermes_home, deliver))
 
 
 def remove_all(surveyed: Survey, dry_run: bool) -> list[str]:

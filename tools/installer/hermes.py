@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from hermes_usage_sync import EXIT_NO_HERMES, Failure, Profile, hermes_homes, is_in_wsl, real_path, tr
@@ -45,6 +46,16 @@ def current_profile() -> Profile:
     choice = Path(named_profile("default").home, "active_profile")
     name = choice.read_text("utf-8-sig", "replace").strip() if choice.exists() else ""
     return named_profile(name or "default")
+
+
+def has_home_channel(home: str, platform: str) -> bool:
+    """On that platform, or with "" on any. /sethome saves it as a variable; nothing else of that file is used."""
+    saved = Path(home, ".env")
+    lines = [f"{name}={value}" for name, value in os.environ.items()]
+    with suppress(OSError):
+        lines += saved.read_text("utf-8-sig", "replace").splitlines()
+    setting = re.compile(rf"(export )?{re.escape(platform.upper())}\w*_HOME_(CHANNEL|ROOM|ADDRESS) *= *\S")
+    return any(setting.match(line.strip()) for line in lines)
 
 
 def run_hermes(home: Path, *arguments: str, seconds: int = TIME_LIMIT_SECONDS) -> Result:

@@ -200,4 +200,6 @@ def status() -> int:
     problems = [*faults(record, surveyed), *checked.problems]
     tell_problems(problems)
     tell_notes([*surveyed.notes, *checked.notes, *kept_copy.notes()])
+    if record and surveyed.found and not kept_copy.exists():
+        tell_notes([tr("The schedule stops if its download is moved. Run `setup` to give it a copy of its own.")])
     return EXIT_ATTENTION if problems else 0
