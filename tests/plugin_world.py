@@ -5,7 +5,6 @@ import importlib
 import importlib.util
 import os
 import sys
-from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest import mock
 
@@ -56,9 +55,6 @@ class OldGateway:
     def _session_key_for_source(self, source):
         return source.user_id
 
-    def _resolve_profile_home_for_source(self, source):
-        return Path(self._db.db_path).parent / "profiles" / source.profile
-
 
 class PluginTest(MachineTest):
     """The plugin, loaded into this process as if it were Hermes' in the machine's default profile."""
@@ -69,6 +65,7 @@ class PluginTest(MachineTest):
         environment = {name: value for name, value in self.m.env.items() if name != "_HERMES_GATEWAY"}
         self.patch(mock.patch.dict(os.environ, environment, clear=True))
         self.add_module("hermes_constants", get_hermes_home=lambda: self.home)
+        self.add_module("hermes_cli.profiles", get_profile_dir=lambda name: self.m.root / "profiles" / name)
         plugin().register(self.context)
 
     def patch(self, patcher):

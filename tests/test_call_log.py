@@ -17,7 +17,7 @@ log = plugin("plugin.call_log")
 log.LARGEST, log.KEPT_LINES = 20_000, 10**6  # rewritten again and again, with nothing to drop
 def write(thread):
     for number in range(100):
-        log.append(sys.argv[2], log.Call(time=2e9, session=f"{sys.argv[3]}-{thread}-{number}"))
+        log.append(sys.argv[2], plugin("plugin.attempts").Attempt(time=2e9, session=f"{sys.argv[3]}-{thread}-{number}"))
 threads = [threading.Thread(target=write, args=[thread]) for thread in range(10)]
 [thread.start() for thread in threads]
 [thread.join() for thread in threads]
@@ -35,7 +35,8 @@ class CallLog(PluginTest):
 
     def sessions(self):
         path = self.home / "plugin-data/hermes-cost/calls.jsonl"
-        return [call.session for call in map(self.log.call_on, path.read_bytes().splitlines()) if call]
+        attempts = map(plugin("plugin.attempts").attempt_on, path.read_bytes().splitlines())
+        return [attempt.session for attempt in attempts if attempt]
 
     def test_each_hook_writes_one_line_and_no_content(self):
         private = {"base_url": f"https://x.example/{SECRET}", "request": {"key": SECRET}, "assistant_message": SECRET}
@@ -150,6 +151,7 @@ class CallLog(PluginTest):
 
     def test_a_process_that_hangs_with_the_lock_neither_hangs_hermes_nor_has_the_log_rewritten(self):
         self.fire("post_api_request", "first")
+        self.in_terminal("first")
         with open(f"{self.path}.lock", "rb+") as other, mock.patch.object(self.log, "LOCK_WAIT", 0.01):
             self.log.set_lock(other.fileno(), True)
             with mock.patch.object(self.log, "LARGEST", 1), mock.patch.object(self.log, "KEPT_LINES", 1):

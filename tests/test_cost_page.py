@@ -52,7 +52,8 @@ class Page(CostTest):
         self.assertRegex(self.page_checked("--since", "yesterday", "--until", "yesterday"), '(?s)Hourly cost.*x="12.1"')
 
     def test_beside_json_it_is_the_same_page(self):
-        self.assertEqual(self.page_checked("--json").partition("Made by")[0], self.page_checked().partition("Made by")[0])
+        beside_json, alone = self.page_checked("--json"), self.page_checked()
+        self.assertEqual(beside_json.partition("Made by")[0], alone.partition("Made by")[0])
 
     def test_a_source_that_cannot_be_read_is_mentioned_on_top_without_its_path(self):
         self.page_checked()

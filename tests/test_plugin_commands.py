@@ -26,6 +26,7 @@ class Cost(PluginTest):
 
     def test_cost_is_this_session_with_its_subagents_and_auxiliary_calls(self):
         self.assertRegex(self.ask("/cost"), r"^This session cost ~\$0.0700 so far, for 7 calls.*helper ~\$0.0400")
+        self.assertIn("Tokens: 7,007 input, 721 output", self.ask("/cost"))
         self.assertIn("for 5 calls", self.ask("/cost --days 7"))
         self.in_terminal("just-opened")
         for line in ("/cost", "/cost log"):
@@ -34,6 +35,8 @@ class Cost(PluginTest):
     def test_today_week_and_month(self):
         for word, calls in (("today", 105), ("Week", 115), ("month", 135)):
             self.assertRegex(self.ask(f"/cost {word}"), f"for {calls} calls. model: glm-5.2")
+        self.h.call("late", 3, at=noon(1), every=9)
+        self.assertIn("for 3 calls", self.ask("/cost yesterday"))
 
     def test_profile_and_fleet(self):
         self.assertRegex(self.ask("/cost profile"), r"\(profile default\), for 35 calls.* on course for")

@@ -17,6 +17,11 @@ import plugin_world
 plugin_world.FOLDER, path = pathlib.Path(sys.argv[1]), list(sys.path)
 plugin_world.plugin().register(context := plugin_world.Context())
 """
+ASK_THE_TAB = """
+import runpy, unittest.mock
+sys.modules["fastapi"] = unittest.mock.Mock()
+print(ascii(runpy.run_path(sys.argv[1] + "/dashboard/api.py")["costs"]()))
+"""
 
 
 class Loading(PluginTest):
@@ -58,6 +63,13 @@ class Loading(PluginTest):
         )
         self.assertIn("python tools/install.py plugin", done.stdout)
         self.assertEqual((done.stderr, done.returncode), (done.stdout, 1))
+
+    def test_the_tab_answers_from_a_whole_copy_and_from_one_without_the_script(self):
+        self.h.call("s")
+        folder = shutil.copytree(FOLDER, self.m.root / "plugins/hermes-cost")
+        self.assertIn("python tools/install.py plugin", self.after_loading(folder, ASK_THE_TAB).stdout)
+        shutil.copy(PROJECT / "hermes_usage_sync.py", folder)
+        self.assertIn("<h1>Hermes cost ~$0.0100 in the last 30 days", self.after_loading(folder, ASK_THE_TAB).stdout)
 
     def test_hermes_cost_hands_on_every_word_and_the_exit_code(self):
         for words in ([], ["--help"], ["--days", "7", "daily", "--json"], ["cron", "a job", "-h"]):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from unittest import mock
 
 from cost_world import flat
 from plugin_world import OldGateway, PluginTest, plugin
@@ -14,7 +15,7 @@ OF_THE_OTHER_PROFILE = "hidden|77,777"
 OF_ALICE = "alice-chat|alice-helper|2,222"
 
 
-class Privacy(PluginTest):
+class PrivacyTest(PluginTest):
     def setUp(self):
         super().setUp()
         self.h.call("mine", 2)
@@ -25,13 +26,15 @@ class Privacy(PluginTest):
         self.h.sql("UPDATE sessions SET session_key = 'agent:main:' || id WHERE source = 'telegram'")
         self.run_id = self.h.run_job("news", noon(1), 4)
         self.h.write_jobs(news="Morning news")
+        self.gateway = OldGateway(self.m.root, alice="alice-chat", bob="bob-chat")
+
+    def add_other_profile(self):
         other = self.m.hermes("hidden-profile", logs="0.22")
         route = {"model": "hidden-model", "provider": "hidden-provider", "tokens": (77_777, 0, 0, 0)}
         other.call("hidden-chat", 100, source="hidden-source", **route, **UNKNOWN)
         other.call("hidden-chat", task="hidden-task", **route)
         self.other_run_id = other.run_job("j2", noon(1), model="hidden-model", tokens=MILLION, cost=500)
         other.write_jobs(j2="A hidden job")
-        self.gateway = OldGateway(self.m.root, alice="alice-chat", bob="bob-chat")
 
     def bob(self, line):
         return flat(self.send(self.gateway, "bob", line))
@@ -45,6 +48,22 @@ class Privacy(PluginTest):
         commands += ["/cost cron j2", "/cost cron idden", "/cost cron nothing", "/cost budget --daily 1 --monthly 1"]
         commands += [f"/cost breakdown --by {by}" for by in ("profile,job", "model,provider", "source,task", "session")]
         return [*commands, "/aux all", "/aux all models", "/aux session"]
+
+
+class OtherProfile(PrivacyTest):
+    def test_no_reply_changes_when_another_profile_appears(self):
+        guesses = [f"--{kind} hidden*" for kind in ("model", "provider", "source", "profile", "job")]
+        lines = [f"/cost {view} {guess}" for view in ("daily", "log", "budget --daily 1") for guess in guesses]
+        lines += self.every_command()
+        before = list(map(self.bob, lines))
+        self.add_other_profile()
+        self.assertEqual([line for line, reply in zip(lines, before) if self.bob(line) != reply], [])
+
+
+class Askers(PrivacyTest):
+    def setUp(self):
+        super().setUp()
+        self.add_other_profile()
 
     def test_two_people_in_the_gateway_of_0_19_each_see_their_own_session(self):
         self.assertRegex(flat(self.send(self.gateway, "alice", "/cost")), r"^``` This session .* for 13 calls.*```$")
@@ -92,9 +111,20 @@ class Privacy(PluginTest):
     def test_a_gateway_that_serves_several_profiles_goes_by_the_chats_profile(self):
         self.share_fleet()  # only in the gateway's own profile
         self.assertIn("for 21 calls", flat(self.send(self.gateway, "bob", "/cost", "hidden-profile")))
-        reply = flat(self.send(self.gateway, "bob", "/cost cron", "hidden-profile"))
-        self.assertIn("A hidden job", reply)
-        self.assertNotIn("Morning news", reply)
+        self.add_module("gateway.run")
+        for gateway in (self.gateway, object()):
+            reply = flat(self.send(gateway, "bob", "/cost cron", "hidden-profile"))
+            self.assertIn("A hidden job", reply)
+            self.assertNotIn("Morning news", reply)
+
+    def test_trouble_with_a_file_gets_an_answer_that_names_no_path(self):
+        self.fire("post_auxiliary_call", "bob-chat", aux_task="vision")
+        with mock.patch("os.replace", side_effect=OSError(28, "No space", str(self.home))):
+            self.assertRegex(self.bob("/aux clear"), "^``` The costs cannot be read[^/]*$")
+        self.bob("/cost")
+        self.h.path.write_text("damaged" * 1000)
+        self.in_server("gateway.run", "agent:main:bob-chat")
+        self.assertRegex(self.ask("/cost"), "^[^/]*may be incomplete[^/]*$")
 
     def test_a_task_that_another_chat_started_does_not_inherit_its_asker(self):
         self.add_module("gateway.run")

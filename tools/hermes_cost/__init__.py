@@ -13,8 +13,7 @@ from typing import Any
 # In English only: the translations come with the script.
 UNFINISHED = (
     "The plugin hermes-cost is not fully installed: its folder lacks hermes_usage_sync.py. "
-    "Run `hermes plugins remove hermes-cost`, download the whole of hermes-usage-sync, "
-    "and in its folder run `python tools/install.py plugin`."
+    "Download the whole of hermes-usage-sync, and in its folder run `python tools/install.py plugin`."
 )
 
 

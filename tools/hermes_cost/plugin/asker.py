@@ -75,13 +75,12 @@ def longest_reply_to(message: Message) -> int:
     return int(limit or USUAL_LONGEST_REPLY)
 
 
-def sender_of(message: Message) -> Asker:
+def sender_of(message: Message, home: str) -> Asker:
     """Finds the session as the gateway would for the chat's next turn.
 
     A gateway that serves several profiles counts the chats of all in its own database.
     """
     source, gateway, store = message
-    home = str(gateway._resolve_profile_home_for_source(source)) if source.profile else hermes_context.home()
     key = gateway._session_key_for_source(gateway._normalize_source_for_session_key(source))
     session_home = os.path.dirname(store._db.db_path)
     return Asker(Place.MESSAGING, home, store.peek_session_id(key) or "", session_home, longest_reply_to(message))
@@ -96,9 +95,9 @@ def bound_key() -> str:
     return str(key)
 
 
-def asker_without_message() -> Asker:
+def asker_without_message(home: str) -> Asker:
     """After 0.19, a gateway binds the chat's key, which starts with `agent:`, and the apps bind the session's id."""
-    home, key = hermes_context.home(), bound_key()
+    key = bound_key()
     in_app = "tui_gateway.server" in sys.modules
     in_gateway = "gateway.run" in sys.modules or "_HERMES_GATEWAY" in os.environ
     stranger = Asker(Place.MESSAGING, home, longest_reply=USUAL_LONGEST_REPLY)
@@ -115,12 +114,16 @@ def asker_without_message() -> Asker:
 
 
 def asker_of(ctx: Any, message: Message | None) -> Asker:
+    home = hermes_context.home()
     if message:
+        profile = getattr(message.source, "profile", None)
+        if profile:
+            home = hermes_context.home_of(profile)
         try:
-            return sender_of(message)
+            return sender_of(message, home)
         except (AttributeError, TypeError):  # the gateway's insides are no promise, and a later one binds a key
-            return asker_without_message()
+            return asker_without_message(home)
     prompt = getattr(getattr(ctx, "_manager", None), "_cli_ref", None)
     if prompt:
-        return Asker(Place.TERMINAL, hermes_context.home(), prompt.session_id)
-    return asker_without_message()
+        return Asker(Place.TERMINAL, home, prompt.session_id)
+    return asker_without_message(home)

@@ -1,50 +1,23 @@
-"""The call log: a line of JSON for each request, with what the counters lack (its time, duration and outcome).
-
-Only the fields of `Call` are ever written, so no prompt, reply, error text, URL or key can get in.
-"""
+"""The call log: a file with a line for each attempt, which all of a profile's threads and processes append to."""
 
 from __future__ import annotations
 
 import errno
-import json
 import os
 import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
-from typing import Any, Iterator, Mapping, NamedTuple
+from typing import Iterator
 
 from ..sync_script import tr
+from .attempts import Attempt, attempt_on, line_of
 
-FORMAT = 1
 LARGEST, KEPT_LINES = 2_000_000, 5000
-LONGEST_NAME = 200
 LOCK_WAIT = 1.0
-TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 
 THREADS = threading.Lock()
 next_trim: dict[str, int] = {}  # with long names, the kept lines alone can be over the limit
-
-
-class Call(NamedTuple):
-    time: float = 0
-    session: str = ""
-    task: str = ""  # empty for the main loop
-    provider: str = ""
-    model: str = ""
-    response_model: str = ""
-    retry_count: int | None = None
-    streaming: bool | None = None
-    duration: float | None = None
-    first_token: float | None = None  # seconds from the request's start
-    status: str = "ok"
-    status_code: int | None = None
-    error: str = ""  # the name of its class
-    tokens: tuple[int, ...] | None = None  # in the order of TOKENS
-
-    @property
-    def failed(self) -> bool:
-        return self.status != "ok"
 
 
 def data_folder_in(home: str) -> str:
@@ -53,97 +26,6 @@ def data_folder_in(home: str) -> str:
 
 def path_in(home: str) -> str:
     return os.path.join(data_folder_in(home), "calls.jsonl")
-
-
-def name_in(value: object) -> str:
-    return value[:LONGEST_NAME] if isinstance(value, str) and "://" not in value else ""
-
-
-def number_in(value: object) -> float | None:
-    return round(value, 3) if isinstance(value, (int, float)) and 0 <= value < 10**13 else None
-
-
-def count_in(value: object) -> int | None:
-    number = number_in(value)
-    return None if number is None else int(number)
-
-
-def field(holder: object, name: str) -> Any:
-    return holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)
-
-
-def checked(fields: Mapping[str, Any], usage: object) -> Call:
-    """A call from values that may be anything."""
-    counts = [count_in(field(usage, name)) for name in TOKENS]
-    moment, error = number_in(fields.get("time")) or 0, name_in(fields.get("error"))
-    return Call(
-        time=moment if 10**9 < moment < 4 * 10**9 else 0,
-        session=name_in(fields.get("session")),
-        task=name_in(fields.get("task")),
-        provider=name_in(fields.get("provider")),
-        model=name_in(fields.get("model")),
-        response_model=name_in(fields.get("response_model")),
-        retry_count=count_in(fields.get("retry_count")),
-        streaming=fields["streaming"] if isinstance(fields.get("streaming"), bool) else None,
-        duration=number_in(fields.get("duration")),
-        first_token=number_in(fields.get("first_token")),
-        status="ok" if fields.get("status") == "ok" else "error",
-        status_code=count_in(fields.get("status_code")),
-        error=error if error.replace(".", "_").isidentifier() else "",
-        tokens=None if counts.count(None) == len(counts) else tuple(count or 0 for count in counts),
-    )
-
-
-def error_class_in(payload: Mapping[str, Any]) -> object:
-    error = payload.get("error")
-    if payload.get("error_type"):
-        return payload["error_type"]
-    if isinstance(error, BaseException):
-        return type(error).__name__
-    return field(error, "type")
-
-
-def first_token_in(payload: Mapping[str, Any]) -> float | None:
-    started_at, first_chunk_at = number_in(payload.get("started_at")), number_in(payload.get("first_chunk_at"))
-    if started_at and first_chunk_at:
-        return first_chunk_at - started_at
-    return None
-
-
-def call_in(hook: str, payload: Mapping[str, Any]) -> Call:
-    error_class = error_class_in(payload)
-    failed = hook == "api_request_error" or payload.get("error") or error_class
-    task = name_in(payload.get("aux_task")) or "unknown"
-    fields = {
-        **payload,
-        "time": payload.get("ended_at"),
-        "session": payload.get("session_id"),
-        "task": task if hook == "post_auxiliary_call" else "",
-        "duration": payload.get("api_duration"),
-        "first_token": first_token_in(payload),
-        "status": "error" if failed else "ok",
-        "error": error_class,
-    }
-    call = checked(fields, payload.get("usage"))
-    return call if call.time else call._replace(time=round(time.time(), 3))
-
-
-def line_of(call: Call) -> bytes:
-    fields = {"v": FORMAT, **call._asdict(), **dict(zip(TOKENS, call.tokens or ())), "tokens": None}
-    known = {name: value for name, value in fields.items() if value is not None and value != ""}
-    return json.dumps(known, separators=(",", ":")).encode() + b"\n"
-
-
-def call_on(line: bytes) -> Call | None:
-    """None for a torn line, and for one of another format."""
-    try:
-        fields = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(fields, dict) or fields.get("v") != FORMAT:
-        return None
-    call = checked(fields, fields)
-    return call if call.time else None
 
 
 def set_lock(descriptor: int, held: bool) -> None:
@@ -221,8 +103,8 @@ def trim_if_due(path: str, size: int) -> None:
         next_trim[path] = max(LARGEST, size_of(path) + headroom)
 
 
-def append(home: str, call: Call) -> None:
-    path, line = path_in(home), line_of(call)
+def append(home: str, attempt: Attempt) -> None:
+    path, line = path_in(home), line_of(attempt)
     os.makedirs(data_folder_in(home), exist_ok=True)
     with locked(path) as alone:
         with open(path, "a+b", buffering=0, opener=private) as file:
@@ -233,12 +115,14 @@ def append(home: str, call: Call) -> None:
             trim_if_due(path, size + len(line))
 
 
-def auxiliary_attempt_on(line: bytes) -> Call | None:
-    call = call_on(line) if b'"task"' in line else None  # most lines are the main loop's, and need no decoding
-    return call if call and call.task else None
+def auxiliary_attempt_on(line: bytes) -> Attempt | None:
+    if b'"task"' not in line:  # most lines are the main loop's, and need no decoding
+        return None
+    attempt = attempt_on(line)
+    return attempt if attempt and attempt.task else None
 
 
-def auxiliary_attempts(home: str) -> list[Call]:
+def auxiliary_attempts(home: str) -> list[Attempt]:
     path = path_in(home)
     if not os.path.isfile(path):
         return []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Iterator, NamedTuple
 
 from ..render.report import CALLS, COST, Report, Section, Table
@@ -11,13 +11,13 @@ from ..request import Request, mistake
 from ..store.calendar import chosen_calendar
 from ..store.reader import Store
 from ..store.sessions import family_of, session_info, sessions_named
-from ..sync_script import EXIT_USAGE, Failure, failure_of, tr
+from ..sync_script import EXIT_ATTENTION, Failure, tr
 from ..views import report_for
 from ..views.calls import calls
 from ..views.forecast import forecast_sentence, month_forecast
 from ..views.overview import recent_lines
 from ..views.question import Question, question_for
-from ..views.sentences import empty_report, footnotes, headline, when
+from ..views.sentences import empty_report, footnotes, headline, token_note, when
 from ..views.sessions import session_report
 from .asker import Asker, Place
 from .shared_store import store_for
@@ -59,21 +59,18 @@ def files_at(store: Store, home: str) -> frozenset[int]:
 
 @contextmanager
 def open_chat(asker: Asker, request: Request, home: str) -> Iterator[Chat]:
-    """A mistake in the command is told to anyone. Other failures name files and profiles, which are the owner's."""
+    """Only the asker's own mistakes leave here with EXIT_USAGE. A wrong prices.json is not one."""
     if request.timezone:
-        chosen_calendar(request.timezone)  # so that a wrong name is told as the mistake that it is
-    is_open = False
-    try:
-        with store_for(request, home) as store:
-            is_open, files = True, files_at(store, home)
-            if not asker.sees_every_profile:
-                store.confine_to(files)
-            yield Chat(asker, question_for(store, request._replace(masked=not asker.sees_every_session)), files)
-    except Exception as error:
-        code = failure_of(error).code
-        if asker.place is not Place.MESSAGING or (is_open and code == EXIT_USAGE):
-            raise
-        raise Failure(code, tr("The costs cannot be read. On Hermes' machine, `hermes cost` says why.")) from None
+        chosen_calendar(request.timezone)
+    with ExitStack() as opened:
+        try:
+            store = opened.enter_context(store_for(request, home))
+        except Failure as failure:
+            raise Failure(EXIT_ATTENTION, str(failure)) from None
+        files = files_at(store, home)
+        if not asker.sees_every_profile:
+            store.confine_to(files)
+        yield Chat(asker, question_for(store, request._replace(masked=not asker.sees_every_session)), files)
 
 
 def profile_report(chat: Chat) -> Report:
@@ -95,7 +92,12 @@ def in_place_of_the_session(report: Report) -> Report:
 def own_session_report(chat: Chat) -> Report:
     if chat.asker.session is None:
         return in_place_of_the_session(profile_report(chat))
-    return session_report(chat.about_own_session(), chat.own_session(), tr("This session"))
+    report = session_report(chat.about_own_session(), chat.own_session(), tr("This session"))
+    if not report.parts:
+        return report
+    tokens = token_note(report.total)  # a phone shows only the first note, and no column of tokens
+    notes = [note for note in report.notes if note != tokens]
+    return report._replace(parts=[*report.parts, Section("", [tokens])], notes=notes)
 
 
 def log_report(chat: Chat) -> Report:

@@ -1,4 +1,4 @@
-"""What the plugin asks of the Hermes that it runs in. It imports none of Hermes' modules that is not loaded yet."""
+"""What the plugin asks of the Hermes that it runs in."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 import os
 import sys
 from contextvars import copy_context
+from importlib import import_module
 from typing import Any, Callable
 
 from ..sync_script import config_value, language_for
@@ -17,6 +18,10 @@ def home() -> str:
     if constants:
         return str(constants.get_hermes_home())
     return os.environ.get("HERMES_HOME") or os.path.expanduser("~/.hermes")
+
+
+def home_of(profile: str) -> str:
+    return str(import_module("hermes_cli.profiles").get_profile_dir(profile))
 
 
 def language_of(profile_home: str) -> str:

@@ -12,17 +12,18 @@ from .. import take_every_word
 from ..sync_script import speaking, tr
 from . import call_log, hermes_context
 from .asker import asker_of, current_message, note_message
+from .attempts import attempt_in
 
 
-def log_call(hook: str, /, **payload: object) -> None:
+def log_attempt(hook: str, /, **payload: object) -> None:
     with suppress(Exception):  # a lost line must never cost the user an answer
-        call_log.append(hermes_context.home(), call_log.call_in(hook, payload))
+        call_log.append(hermes_context.home(), attempt_in(hook, payload))
 
 
 HOOKS = {
-    "post_api_request": partial(log_call, "post_api_request"),
-    "api_request_error": partial(log_call, "api_request_error"),
-    "post_auxiliary_call": partial(log_call, "post_auxiliary_call"),
+    "post_api_request": partial(log_attempt, "post_api_request"),
+    "api_request_error": partial(log_attempt, "api_request_error"),
+    "post_auxiliary_call": partial(log_attempt, "post_auxiliary_call"),
     "pre_gateway_dispatch": note_message,
 }
 

@@ -8,14 +8,14 @@ from typing import Callable, NamedTuple
 from ..render.money import Currency
 from ..render.report import Report, Section
 from ..render.text import PhoneLayout
-from ..request import REVIEW_DAYS, VIEWS, Request, mistake, parse, unknown
-from ..sync_script import counted, failure_of, speaking, tr, translatable
+from ..request import VIEWS, Request, mistake, parse, unknown
+from ..sync_script import EXIT_USAGE, counted, failure_of, speaking, tr, translatable
 from . import auxiliary, call_log, hermes_context
 from .asker import Asker, Place
 from .chat import Chat, log_report, open_chat, own_session_report, profile_report, view_report
 
 USUAL_LINES, MOST_LINES = 8, 100
-PERIOD_DAYS = {"today": 1, "week": REVIEW_DAYS["week"], "month": REVIEW_DAYS["month"]}
+PERIODS = {"today": "today", "yesterday": "yesterday", "week": "--days=7", "month": "--days=30"}
 CHAT_VIEWS = [view for view in VIEWS if view != "alerts"]  # an alert that a chat had seen would never be sent
 COST_WORDS = {
     "": translatable("this session"),
@@ -103,8 +103,8 @@ def cost_command(words: list[str], asker: Asker) -> Command | Report:
         )
     if first == "fleet":
         return view_command(["profiles", *options], asker)
-    if first in PERIOD_DAYS:
-        return view_command(["models", f"--days={PERIOD_DAYS[first]}", *options], asker)
+    if first in PERIODS:
+        return view_command(["models", PERIODS[first], *options], asker)
     if first not in CHAT_VIEWS:
         raise unknown(tr("There is no /cost {word}.", word=first[:80]), first, filter(None, [*COST_WORDS, *CHAT_VIEWS]))
     return view_command(words, asker)
@@ -167,6 +167,14 @@ def text_for(command: Command, asker: Asker) -> str:
             limit = limit * 2 // 3
 
 
+def explanation(error: Exception, asker: Asker) -> str:
+    """A mistake in the command is told to anyone. Other failures name files and profiles, which are the owner's."""
+    failure = failure_of(error)
+    if asker.place is Place.MESSAGING and failure.code != EXIT_USAGE:
+        return tr("The costs cannot be read. On Hermes' machine, `hermes cost` says why.")
+    return str(failure)
+
+
 def answer(name: str, arguments: str, asker: Asker) -> str:
     command_for = cost_command if name == "cost" else aux_command
     plain = PhoneLayout(Currency())
@@ -175,5 +183,5 @@ def answer(name: str, arguments: str, asker: Asker) -> str:
             command = command_for(words_in(arguments), asker)
             text = text_for(command, asker) if isinstance(command, Command) else plain.text(command)
         except Exception as error:
-            text = plain.text(Report(str(failure_of(error))))
+            text = plain.text(Report(explanation(error, asker)))
     return framed(cut_to_fit(text, asker), asker)

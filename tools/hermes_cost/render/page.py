@@ -130,11 +130,10 @@ def plot(title: str, stacks: Mapping[str, Sequence[Line]], currency: Currency) -
 
 
 def legend(lines: Sequence[Line], currency: Currency) -> str:
-    costs = Table("", lines, [COST], summed("total", lines)).cells(COST, currency).texts
-    items = [
-        element("li", [element("i", "", f"c{colour}"), text(line.key), " ", element("span", text(cost))])
-        for colour, (line, cost) in enumerate(zip(lines, costs))
-    ]
+    items = []
+    for colour, line in enumerate(lines):
+        swatch, cost = element("i", "", f"c{colour}"), element("span", text(currency.cost(line.spending)))
+        items.append(element("li", [swatch, text(line.key), " ", cost]))
     return element("ul", items, "legend")
 
 
@@ -180,7 +179,7 @@ def tiles(question: Question) -> str:
     return element("div", drawn, "tiles")
 
 
-def costs_of(question: Question, problems: Sequence[str] = ()) -> str:
+def costs_of(question: Question, problems: Sequence[str] = (), beside_dashboard: bool = False) -> str:
     """The page's content, with its styles. `problems` are shown on top, before the line that names --check."""
     store = question.store
     total, health = store.total(question.scope), health_notes(store)
@@ -189,7 +188,7 @@ def costs_of(question: Question, problems: Sequence[str] = ()) -> str:
     if total.labels:
         cards.append(charts(question))
     cards += table_cards(question)
-    notes = [note for note in footnotes(question, total, beside_dashboard=True) if note not in health]
+    notes = [note for note in footnotes(question, total, beside_dashboard) if note not in health]
     notes += [
         *store.cron_problems,
         tr("Made by hermes-cost on {time}.", time=store.calendar.minute_of(store.calendar.now)),
@@ -204,4 +203,5 @@ def page_of(question: Question) -> str:
     title = tr("Hermes costs")
     language = "en" if title.isascii() else "zh-CN"  # which picks the browser's font for Chinese characters
     head = f"{HEAD}\n{element('title', text(title))}"
-    return f'<!DOCTYPE html>\n<html lang="{language}">\n{head}\n{costs_of(question)}\n</html>\n'
+    body = costs_of(question, beside_dashboard=True)
+    return f'<!DOCTYPE html>\n<html lang="{language}">\n{head}\n{body}\n</html>\n'

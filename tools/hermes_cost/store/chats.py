@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..sync_script import HermesDatabase, text_of
+from ..sync_script import Failure, HermesDatabase, text_of
 
 OPEN_SESSION_WITH_KEY = """
     SELECT id FROM sessions WHERE (session_key = ? OR id = ?) AND source != 'subagent'
@@ -21,8 +21,11 @@ def session_found(home: str, sql: str, *values: str) -> str:
     path = os.path.join(home, "state.db")
     if not all(values) or not os.path.isfile(path):
         return ""
-    with HermesDatabase(path) as database:
-        found = database.query(sql, values)
+    try:
+        with HermesDatabase(path) as database:
+            found = database.query(sql, values)
+    except Failure:  # the store reads the same file next, and the reply tells of its trouble
+        return ""
     return text_of(found[0][0]) if found else ""
 
 
