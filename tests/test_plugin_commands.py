@@ -10,7 +10,7 @@ from unittest import mock
 
 from cost_world import flat
 from plugin_world import Context, OldGateway, PluginTest, plugin
-from world import DAY, SECRET, noon
+from world import DAY, PROJECT, SECRET, noon
 
 
 class Cost(PluginTest):
@@ -134,6 +134,14 @@ class Cost(PluginTest):
         self.assertIn("agent.log", opened)
         self.assertEqual([name for name in opened if name.startswith(("state.db", "executions.db"))], [])
         self.assertEqual(self.h.fingerprint(), before)
+
+
+class Manual(PluginTest):
+    def test_its_example_is_what_a_chat_gets(self):
+        self.h.call("s", 5)
+        self.h.call("s", task="title_generation")
+        self.in_terminal("s")
+        self.assertIn(f"/cost\n{self.handle('/cost')}\n```", (PROJECT / "docs/plugin.md").read_text("utf-8"))
 
 
 class Auxiliary(PluginTest):
