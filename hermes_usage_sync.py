@@ -1014,9 +1014,9 @@ def config_value(home: str, *keys: str) -> str:
     except OSError as error:
         message = tr("Cannot read {path}: {reason}. Check its permissions.", path=path, reason=error.strerror)
         raise Failure(EXIT_BAD_HERMES, message) from error
-    text, indent = content.decode(json.detect_encoding(content), "replace"), ""
+    text, indent = content.decode(json.detect_encoding(content), "replace").replace("\r", "\n"), ""
     for key in keys:  # each key's value is the rest of its line and the deeper lines below, or a {flow mapping}
-        found = re.search(rf"(?m)^({indent})['\"]?{key}['\"]?[ \t]*:(.*(?:\n(?:\1[ \t].*|\s*#.*|\r?$))*)", text)
+        found = re.search(rf"(?m)^({indent})['\"]?{key}['\"]?[ \t]*:(.*(?:\n(?:\1[ \t].*|\s*#.*|$))*)", text)
         if not found:
             return ""
         text, indent = re.sub(r"[{},]", "\n ", found[2]), "[ \t]+"
@@ -1829,7 +1829,8 @@ def parse_peak(fields: object) -> Peak:
     days = [str(day).strip().lower() for day in list_in(peak, "days", WEEKDAYS)]
     if not set(days) <= set(WEEKDAYS):
         raise ValueError(tr("'days' takes these names: {names}", names=", ".join(WEEKDAYS)))
-    holidays = tuple(int(moment_in(day, "except").timestamp() // DAY) for day in list_in(peak, "except"))
+    dates = [moment_in(day, "except").replace(tzinfo=timezone.utc) for day in list_in(peak, "except")]  # as written
+    holidays = tuple(int(date.timestamp() // DAY) for date in dates)
     return Peak(tuple(windows), number_in(peak, "factor", 100), tuple(map(WEEKDAYS.index, days)), holidays)
 
 
@@ -3466,6 +3467,7 @@ class Ledger(Database):
                 "--export here and --import on another machine.", version=sqlite3.sqlite_version,
             ))
         self.path, self.save = path, save
+        self.was_busy = False  # a sync had the lock, so what we work on is a copy that may be out of date
         exists = os.path.exists(path)
         if exists and os.path.basename(path) != LEDGER_NAME:
             self.check_kind()
@@ -3526,7 +3528,8 @@ class Ledger(Database):
         if not wait:  # what a view books can be booked again, so its commit need not wait for the disk
             with suppress(Failure):
                 self.query("PRAGMA synchronous = NORMAL")
-        if not self.lock(self.PATIENCE if wait else 0):
+        self.was_busy = not self.lock(self.PATIENCE if wait else 0)
+        if self.was_busy:
             self.work_on_copy()
         version = self.version()
         if version < LEDGER_VERSION and not self.save:
@@ -5647,6 +5650,15 @@ def open_accounts(options: Options, also: Sequence[Profile] = ()) -> Iterator[Ac
         accounts.ledger.commit()
 
 
+class SyncIsRunning(Failure):
+    """It may have changed the dashboard since the ledger was copied, so that a difference means nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(EXIT_WRITE, tr(
+            "A sync is running, so the dashboard cannot be compared with the ledger. Try again when it has finished."
+        ))
+
+
 def settings_given(options: Options) -> dict[str, object]:
     """The options that the ledger remembers."""
     given = {"rows": options.rows, "cost_source": options.cost_source, "status_code": options.status_code}
@@ -5700,11 +5712,16 @@ class Run:
         others = [f.id for f in ledger.files().values() if named and not (f.host or f.gone or f.path in named)]
         self.planner.leave_out(others)
 
+    def rows_to_refill(self) -> Comparison | None:
+        if self.ledger.was_busy and self.dashboard.count() != self.planner.expected_count():
+            raise SyncIsRunning
+        return missing_rows(self.planner)
+
     def plan(self) -> tuple[Comparison | None, str]:
         """The rows to refill, and the condition that picks the new plans. Those are saved, and we hold the lock."""
         ledger = self.ledger
         while True:
-            shown, missing = self.dashboard.count(), missing_rows(self.planner)
+            shown, missing = self.dashboard.count(), self.rows_to_refill()
             if not ledger.setting("begun") and self.options.first_run == "baseline":  # up to and including now
                 ledger.remember(baseline_until=time.time() + 0.001, baseline_entry=ledger.last_id("entries"))
             ledger.remember(begun=1)
@@ -5760,7 +5777,7 @@ class Repricing(NamedTuple):
 
 def reprice_dashboard(run: Run, since: float = 0) -> Repricing:
     recent = run.planner.reprice(since)
-    comparison = missing_rows(run.planner) or Comparison(run.planner, recent)
+    comparison = run.rows_to_refill() or Comparison(run.planner, recent)
     run.ledger.commit_and_lock()  # first, so that running it again finishes a run that was cut short
     shown = {key: usage for key, usage in comparison.days.items() if not since or key.date >= clock(since)[:10]}
     absent = comparison.absent_by_day()
@@ -6057,6 +6074,8 @@ def check(options: Options) -> Outcome:
     with ExitStack() as opened:
         try:
             examine(Run(options, opened), result)
+        except SyncIsRunning as running:
+            result["notes"].append(str(running))
         except Failure as failure:
             result["problems"] = [*result["problems"], str(failure)]
             if failure.code < EXIT_WRITE:  # there is nothing to examine
@@ -6167,6 +6186,8 @@ def report(options: Options) -> Outcome:
         planner, shown = run.planner, run.dashboard.usage()
         gap = shown.minus(planner.expected())
         wrong = dashboard_problems(planner, gap)
+        if wrong and run.ledger.was_busy:
+            raise SyncIsRunning
         unexplained = gap if wrong else NOTHING
         hermes, copies, sessions = run.ledger.held()
         steps = {**differences(planner, hermes, copies, shown.minus(unexplained)), "unexplained": unexplained}

@@ -59,6 +59,7 @@ class Reading(unittest.TestCase):
             "prompt_caching:\n  cache_ttl: 1h": "1h",
             "prompt_caching:\r\n\r\n    cache_ttl: '1h'  # or 5m\r\nmodel: x\r\n": "1h",
             '---\n"prompt_caching":  # a remark\n# another\n  other: 1\n  cache_ttl : "1h"\n': "1h",
+            "model: x\rprompt_caching:\r  cache_ttl: 1h\r": "1h",
             "prompt_caching: {enabled: true, cache_ttl: 1h}": "1h",
             "prompt_caching:\n  cache_ttl:\n    1h\n": "1h",
             "prompt_caching:\n  # cache_ttl: 1h\n": "",

@@ -1,5 +1,6 @@
 """Hermes on other machines, through --export and --import."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -74,6 +75,14 @@ class Exports(ScriptTest):
                 self.assertRegex(m.json_checked("--import", path, code=11)["error"], f"wrong.export.*{reason}")
         m.hermes()
         m.sync_checked()
+
+    def test_an_export_past_the_limit_is_refused_unread(self):
+        vps, path = self.m.server(), self.m.home / "huge.export"
+        vps.hermes().call("a")
+        vps.export_as("vps", path)
+        os.truncate(path, 2**20 + 1)
+        with mock.patch("hermes_usage_sync.LARGEST_EXPORT", 2**20):
+            self.assertRegex(self.m.json_checked("--import", path, code=11)["error"], "over 1 MiB.*--hermes-db")
 
     def test_importing_our_own_export_adds_nothing(self):
         m, h = self.m, self.m.hermes()

@@ -4,10 +4,13 @@ import json
 import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from unittest import mock
 
 from sync_world import ScriptTest, accounts_of
 from world import DAY, OURS, TOKENS, UNKNOWN, noon, used
+
+import hermes_usage_sync
 
 
 class Health(ScriptTest):
@@ -122,6 +125,30 @@ class Health(ScriptTest):
                     (accounts.ledger.save, accounts.ledger.value("SELECT SUM(calls) FROM entries")), (False, 17)
                 )
         m.sync_checked()
+
+    @contextmanager
+    def overtaken(self):
+        """A sync has the ledger when the command starts, and has delivered when that looks at the dashboard."""
+        m, prepare = self.m, hermes_usage_sync.Run.prepare
+
+        def after_the_sync(run):
+            sync.execute("ROLLBACK")
+            m.sync_checked(script="hermes_usage_sync.py")  # in a process of its own
+            prepare(run)
+
+        m.hermes().call("new", 2)
+        with closing(sqlite3.connect(str(m.ledger), isolation_level=None)) as sync:
+            sync.execute("BEGIN IMMEDIATE")
+            with mock.patch("hermes_usage_sync.Run.prepare", after_the_sync):
+                yield
+
+    def test_a_sync_that_overtakes_a_look_is_not_taken_for_a_lost_ledger(self):
+        used(self.m)
+        for args, code in ((["--check"], 0), (["--report"], 30), (["--dry-run"], 30), (["--reprice", "--dry-run"], 30)):
+            with self.subTest(args), self.overtaken():
+                said = str(self.m.json_checked(*args, code=code))
+                self.assertIn("A sync is running", said)
+                self.assertNotIn("--adopt", said)
 
     def test_the_first_sync_says_where_to_look_and_what_has_no_price(self):
         m = self.m

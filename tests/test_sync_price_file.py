@@ -132,10 +132,11 @@ class Rules(ScriptTest):
         )
 
     def test_peak_hours_on_some_days(self):
-        peak = {"utc": ["01:00-04:00", "22:30-00:30"], "factor": 3, "days": ["mon", "tue"], "except": ["2026-09-15"]}
+        holidays = ["2026-09-15", "2026-09-22T00:00+08:00"]
+        peak = {"utc": ["01:00-04:00", "22:30-00:30"], "factor": 3, "days": ["mon", "tue"], "except": holidays}
         self.m.write_prices({"model": "glm-*", **rates(1, peak=peak)})
-        peaks = ("07T01:00", "07T03:59", "08T02:00", "07T22:30", "08T00:29", "14T02:00")
-        others = ("07T00:59", "07T04:00", "07T22:29", "08T00:30", "06T02:00", "09T02:00", "15T02:00")
+        peaks = ("07T01:00", "07T03:59", "08T02:00", "07T22:30", "08T00:29", "14T02:00", "21T02:00")
+        others = ("07T00:59", "07T04:00", "07T22:29", "08T00:30", "06T02:00", "09T02:00", "15T02:00", "22T02:00")
         self.assert_by_time({f"2026-09-{when}": 3 if when in peaks else 1 for when in peaks + others})
 
     def test_tiers_and_a_peak_together(self):
