@@ -200,6 +200,8 @@ class InstallerTest(MachineTest):
     def answer(self, command, **options):
         if isinstance(command, str) or command[0] == sys.executable:  # a Windows command line, or a tool of ours
             return REAL_RUN(command, **options)
+        if command[0] not in self.programs:  # such as uname, which Python 3.8's platform module tries
+            raise FileNotFoundError(command[0])
         answer = self.programs[command[0]](command[1:], options["input"], options["env"])
         return subprocess.CompletedProcess(command, *answer)
 

@@ -97,7 +97,7 @@ def script_of(record: AlertsRecord) -> str:
     variables = {**renewed_locations(scheduled.variables), "HERMES_HOME": record.hermes_home}
     if os.environ.get(LANGUAGE_VARIABLE):
         variables[LANGUAGE_VARIABLE] = os.environ[LANGUAGE_VARIABLE]
-    words = [*kept_copy.command_for("installer/alerts_job.py"), *view_arguments(record), *scheduled.place_arguments()]
+    words = [*kept_copy.words_to_run("installer/alerts_job.py"), *view_arguments(record), *scheduled.place_arguments()]
     return launcher(words, variables)
 
 

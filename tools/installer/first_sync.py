@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import os
-import sys
-
 from hermes_usage_sync import (
     EXIT_BAD_HERMES,
     EXIT_NO_DASHBOARD,
     EXIT_USAGE,
     Failure,
     Outcome,
+    command_for,
     parse_arguments,
     perform,
     tr,
 )
 
-from . import kept_copy, plugin, schedule
+from . import plugin, schedule
 from .hermes import profiles
 from .job import BOOK, CC_SWITCH_VARIABLES, Job, Settings, seeing
-from .system import each_of, tell, tell_problems, typed
+from .system import each_of, tell, tell_problems
 
 
 def with_arguments(job: Job, arguments: list[str]) -> Job:
@@ -51,17 +49,8 @@ def first_sync(job: Job, dry_run: bool) -> tuple[Job, int]:
     return job, outcome.code
 
 
-def command(installed_name: str, tool: str, *arguments: str) -> str:
-    """One of our commands, in the form in which this one was started."""
-    if kept_copy.TOOLS.name != "tools":
-        return typed([installed_name, *arguments])
-    python = os.path.splitext(os.path.basename(sys.executable))[0] if sys.platform == "win32" else "python3"
-    path = kept_copy.TOOLS / tool
-    is_in_project = os.path.samefile(os.curdir, kept_copy.TOOLS.parent)
-    return typed([python, f"tools/{tool}" if is_in_project else str(path), *arguments])
-
-
 def tell_where_to_look(job: Job, has_plugin: bool) -> None:
+    installer = command_for("hermes-usage-install")
     tell("\n" + tr("Where to look:"))
     if BOOK in job.settings.arguments:
         tell(tr("- If CC Switch comes to this machine, start it once and run `setup` again."))
@@ -69,11 +58,10 @@ def tell_where_to_look(job: Job, has_plugin: bool) -> None:
         tell(tr("- In CC Switch: the usage dashboard. All Sources > _hermes_session shows Hermes alone."))
     if has_plugin:
         tell(tr("- In Hermes: /cost in a chat, and the Costs tab of `hermes dashboard`."))
-    tell(tr("- In a terminal:\n  {command}", command=command("hermes-cost", "hermes_cost")))
-    tell(tr("- Whether all is well:\n  {command}", command=command("hermes-usage-install", "install.py", "status")))
+    tell(tr("- In a terminal:\n  {command}", command=command_for("hermes-cost")))
+    tell(tr("- Whether all is well:\n  {command}", command=f"{installer} status"))
     if has_plugin:
-        alerts = command("hermes-usage-install", "install.py", "alerts")
-        tell(tr("- To be told in a chat when something goes wrong:\n  {command}", command=alerts))
+        tell(tr("- To be told in a chat when something goes wrong:\n  {command}", command=f"{installer} alerts"))
 
 
 def set_up(wishes: schedule.Wishes, dry_run: bool) -> int:

@@ -61,7 +61,7 @@ class Job(NamedTuple):
     @property
     def words(self) -> list[str]:
         """The command, without its Python."""
-        words = kept_copy.command_for("scheduled_sync.py")
+        words = kept_copy.words_to_run("scheduled_sync.py")
         for name, value in self.settings.variables.items():
             words += ["--env", f"{name}={value}"]
         if self.settings.arguments:

@@ -24,7 +24,7 @@ def exists() -> bool:
     return (folder() / follow.ORIGIN).is_file()
 
 
-def command_for(tool: str) -> list[str]:
+def words_to_run(tool: str) -> list[str]:
     """The script and the first argument that run a file or folder of tools/."""
     return [str(folder() / "tools" / "installer" / "follow.py"), tool]
 
