@@ -1266,6 +1266,8 @@ AGENT_LOGS = ("agent.log", "agent.log.1", "agent.log.2", "agent.log.3")  # the n
 CALL_LOG = os.path.join("plugin-data", "hermes-cost", "calls.jsonl")
 LOOK_BACK = 4096  # bytes; no longer line is a record
 WIDEST_ZONES = 26 * HOUR  # by which two clocks can differ
+TOOL_ERROR_LENGTH = 250  # Hermes logs the first 200 characters of a tool's error, after a few words of its own
+LONGEST_ATTEMPT = 10 * 60  # seconds, for all but a few; less than any two zones differ
 LOGGERS = (b"agent.conversation_loop", b"run_agent")
 # The patterns are compiled when there is something new to read.
 LINE_HEAD = (
@@ -1372,17 +1374,31 @@ def local_time(stamp: bytes) -> float:
     return datetime.fromisoformat(stamp.decode().replace(",", ".")).timestamp()
 
 
-def may_be_quoted(before: bytes, stamp: bytes) -> bool:
-    """Whether a line may be part of another logger's message: a tool's error, or any that is dated later."""
-    end = len(before) - 1
+def follows_warning(warning: re.Match[bytes], line: bytes, distance: int) -> bool:
+    """Whether an attempt came after a warning, and is not text in it. Its line ends `distance` bytes into the text."""
+    gap = local_time(line[:23]) - local_time(warning["time"])
+    if warning["logger"] == b"agent.tool_executor" and (distance <= TOOL_ERROR_LENGTH or not gap):
+        return False
+    latency = re.search(rb" latency=(\d+\.\d)s", line)
+    if not latency:  # a failure can be logged in the same millisecond as its cause
+        return 0 <= gap <= LONGEST_ATTEMPT
+    return 0 < gap <= min(float(latency[1]) + 60, LONGEST_ATTEMPT)
+
+
+def may_be_quoted(before: bytes, line: bytes) -> bool:
+    """Whether a line may be part of another logger's message. Attempts in a row go by the first of them."""
+    end, line_end = len(before) - 1, len(before) + len(line)
     while (start := before.rfind(b"\n", 0, end) + 1) > 0:
-        head, end = re.match(LINE_HEAD, before[start:end]), start - 1
+        head = re.match(LINE_HEAD, before[start:end])
         if head and head["logger"] not in LOGGERS:
-            return head["level"] not in (b"INFO", b"DEBUG") or head["time"][:16] > stamp[:16]
+            if head["level"] in (b"INFO", b"DEBUG"):
+                return head["time"][:16] > line[:16]
+            return not follows_warning(head, line, line_end - start - head.end())
         if head and not head.string.startswith(b"API call ", head.end()):
             return False
         if head:
-            stamp = head["time"]
+            line, line_end = head.string, end
+        end = start - 1
     return False
 
 
@@ -1396,7 +1412,7 @@ def record_in_agent_log(before: bytes, line: bytes, after: bytes) -> Record | No
         return None
     known = digest(line[: head.end() + found.end()].rstrip()), text_of(head["session"]), local_time(head["time"])
     route = text_of(found["model"]) or "unknown", name_of(found["provider"])
-    doubtful = may_be_quoted(before, head["time"])
+    doubtful = may_be_quoted(before, line)
     if not is_call:
         error, origin = text_of(found["error"]), origin_of(text_of(found["url"]))
         return Record(*known, *route, status=int(found["status"] or 0), error=error, origin=origin, doubtful=doubtful)
@@ -1556,7 +1572,9 @@ class Logs:
         if not records[0].by_plugin:
             records, shift = in_true_time(records, timelines, self.bookmark.shift)
             self.bookmark = self.bookmark._replace(shift=shift, latest=records[-1].at)
-        return [record._replace(replied=near(timelines[record.session].replies, record.at)) for record in records]
+        records = [record._replace(replied=near(timelines[record.session].replies, record.at)) for record in records]
+        # What may be a chat's text is kept only if it may also be a counted call.
+        return [record for record in records if not record.doubtful or (record.replied and record.status is None)]
 
 
 def first_time_in(log: BinaryIO) -> float:
@@ -2872,6 +2890,10 @@ class Reading(NamedTuple):
         """Whether a main-loop counter's own times say little about its calls."""
         return counter.key in self.seeds or not counter.last_seen
 
+    @property
+    def has_loose_usage(self) -> bool:
+        return self.rest != NOTHING or any(map(self.is_loose, self.main_loop))
+
 
 def without_second_seeds(main_loop: list[Counter], seeds: set[int], total: Usage, recovered: bool) -> list[Counter]:
     """A second migration seeds the same usage again under another key."""
@@ -2903,11 +2925,13 @@ def sort_out(session: Session, true_start: float | None) -> Reading:
     if recovered and not true_start:  # a second seed still shows it, by being dated before the first counter
         starts += [c.first_seen for c in main_loop[1:] if (c.first_seen or 0) <= (main_loop[0].first_seen or 0)]
     seeds = {counter.key for counter in main_loop if counter.first_seen and counter.first_seen in starts}
+    shares_rest = False  # what is left of a second seed is a part of the rest, and can have all of its calls
     if seeds and len(main_loop) > 1:
         main_loop = without_second_seeds(main_loop, seeds, own, recovered)
+        shares_rest = any(counter.usage.calls and counter not in session.counters for counter in main_loop)
     usage = total_of([counter.usage for counter in main_loop])
     rest = own.beyond(usage)
-    if is_usage_of_its_own(rest, auxiliary, bool(main_loop)):
+    if shares_rest or is_usage_of_its_own(rest, auxiliary, bool(main_loop)):
         usage = usage.plus(rest)
     else:
         rest = NOTHING
@@ -3132,7 +3156,9 @@ def choose_records(usage: Usage, records: list[Record]) -> list[Record]:
         return []
     surplus = tuple(-amount for amount in spare(usage, records))
     too_many = len(records) - usage.calls
-    for dropped in islice(combinations(reversed(records), too_many), MOST_TRIALS // max(1, too_many)):
+    trials = max(1, MOST_TRIALS // max(1, too_many))
+    runs = (records[start : start + too_many] for start in range(usage.calls, -1, -1))  # another route's turn
+    for dropped in chain(islice(runs, trials), islice(combinations(reversed(records), too_many), trials)):
         if sums_of(dropped) == surplus:
             keys = {record.key for record in dropped}
             return [record for record in records if record.key not in keys]
@@ -3150,7 +3176,7 @@ def candidates_for(growth: Growth, records: list[Record]) -> list[Record]:
     route, first_seen, last_seen = growth.counter.route, growth.counter.first_seen, growth.counter.last_seen
     if growth.loose:
         found = [record for record in records if record.at > (growth.after or 0)]
-        return sorted(found, key=lambda record: (not record.replied, -record.at))
+        return sorted(found, key=lambda record: (not record.replied, record.model != route.model, -record.at))
     start = growth.after or (0 if route.task == REVIEW else (first_seen or 0) - 1 - SLACK)
     found = [r for r in records if r.model == route.model and start < r.at <= (last_seen or LATEST) + SLACK]
     if route.task == REVIEW:
@@ -3166,12 +3192,13 @@ def claim_records(growths: list[Growth], records: list[Record], has_replies: boo
             task, candidates = growth.counter.route.task, candidates_for(growth, records)
             if claims[index] or not candidates:
                 continue
+            replied = [record for record in candidates if record.replied]
             if is_exact:
-                claims[index] = choose_records(growth.usage, candidates)
+                claims[index] = choose_records(growth.usage, replied) or choose_records(growth.usage, candidates)
             elif task == REVIEW:
                 claims[index] = some_records(growth.usage, candidates)
             elif not task:
-                claims[index] = some_records(growth.usage, [r for r in candidates if r.replied or not has_replies])
+                claims[index] = some_records(growth.usage, replied if has_replies else candidates)
             taken = {record.key for record in claims[index]}
             records = [record for record in records if record.key not in taken]
     return claims
@@ -3184,19 +3211,40 @@ def cost_like(sample: Usage, route: Route, usage: Usage, at: float, weigh: Weigh
     return usage._replace(cost_nano=sample.cost_nano * weigh(route, usage, at) // max(1, weigh(route, sample, at)))
 
 
-def decided_by_records(growths: list[Growth], reading: Reading, records: list[Record], weigh: Weigh) -> list[Growth]:
-    """After a restore or a copy a counter can hide new calls. `records` are surely of calls that are not booked."""
-    counters = [counter for counter in reading.main_loop if not reading.is_loose(counter)]
-    for model, same_model in grouped(counters, attrgetter("route.model")).items():
-        counter = max(same_model, key=attrgetter("last_seen"))
-        proof = [r for r in records if r.replied and r.model == model and r.at <= (counter.last_seen or 0)]
-        turns = [g for g in growths if g.loose or (g.counter.route.model == model and g.counter.route.task in TURNS)]
-        is_plain = not any(growth.loose or growth.counter.route.task for growth in turns)
-        if is_plain and len(proof) > sum(growth.usage.calls for growth in turns):
-            tokens = total_of([record.usage for record in proof])
-            usage = cost_like(counter.usage, counter.route, tokens, proof[-1].at, weigh)
-            others = [growth for growth in growths if growth not in turns]
-            growths = [Growth(counter, usage, after=proof[0].at - 0.001), *others]
+def outnumber(records: list[Record], growths: list[Growth]) -> bool:
+    """Whether there are more of these records than the growths have calls with replies."""
+    return len(records) > sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
+
+
+def counter_for(record: Record, reading: Reading, read_at: float) -> Counter | None:
+    """The counter that should hold a call with a reply, unless the call may be newer than the reading."""
+    for counter in reading.main_loop:
+        is_its_route = counter.route.model == record.model and not reading.is_loose(counter)
+        if is_its_route and (counter.first_seen or 0) - 1 <= record.at <= (counter.last_seen or 0):
+            return counter
+    if reading.has_loose_usage and record.at < read_at - 60:
+        return reading.total._replace(route=reading.total.route._replace(model=record.model))
+    return None
+
+
+def decided_by_records(
+    growths: list[Growth], reading: Reading, records: list[Record], read_at: float, weigh: Weigh
+) -> list[Growth]:
+    """After a restore or a copy a counter can hide new calls. `records` have replies, and are surely not booked."""
+    turns = [growth for growth in growths if growth.counter.route.task in TURNS and not growth.late_bill]
+    claims = claim_records(turns, records, has_replies=True)
+    exact = {growth: claim for growth, claim in zip(turns, claims) if claim and len(claim) == growth.usage.calls}
+    claimed = set(chain(*exact.values()))
+    hidden = grouped((r for r in records if r not in claimed), lambda record: counter_for(record, reading, read_at))
+    hidden.pop(None, None)
+    models = {counter.route.model for counter in hidden}
+    wrong = [g for g in turns if g not in exact and (reading.has_loose_usage or g.counter.route.model in models)]
+    if not outnumber(list(chain(*hidden.values())), wrong):
+        return growths
+    growths = [growth for growth in growths if growth not in wrong]
+    for counter, proof in hidden.items():
+        usage = cost_like(counter.usage, counter.route, total_of([r.usage for r in proof]), proof[-1].at, weigh)
+        growths.append(Growth(counter, usage, after=proof[0].at - 0.001, loose=counter.key == TOTAL_KEY))
     return growths
 
 
@@ -3369,7 +3417,8 @@ LEDGER_TABLES = {
     "totals": f"route INTEGER, state TEXT, row_count INTEGER, planned_nano INTEGER, {USAGE_TYPED},"
     " failures INTEGER DEFAULT 0, PRIMARY KEY (route, state)",
     "inherited": USAGE_TYPED,
-    "adopted_counters": "counter INTEGER PRIMARY KEY, at INTEGER, reached TEXT, tokens INTEGER",
+    "adopted_counters": f"counter INTEGER PRIMARY KEY, session TEXT, at INTEGER, reached TEXT, {USAGE_TYPED}",
+    "adopted_records": "session TEXT, model TEXT, at INTEGER, prompt_tokens INTEGER, output_tokens INTEGER",
     "adopted_sessions": f"session TEXT, model TEXT, newest INTEGER, {USAGE_TYPED}, PRIMARY KEY (session, model)",
 }
 KEY_ONLY_TABLES = ("holdings", "imported_replies")  # stored in the order of their key
@@ -3383,6 +3432,8 @@ LEDGER_INDEXES = (
     "INDEX IF NOT EXISTS records_by_session ON records (session, at)",
     "INDEX IF NOT EXISTS unclaimed_records ON records (session, at) WHERE state != 'claimed'",
     "INDEX IF NOT EXISTS new_records ON records (file) WHERE state = 'new'",
+    "INDEX IF NOT EXISTS adopted_counters_by_session ON adopted_counters (session)",
+    "INDEX IF NOT EXISTS adopted_records_by_session ON adopted_records (session, model)",
     "UNIQUE INDEX IF NOT EXISTS executions_by_job ON executions (job, claimed_at, id)",
 )
 VERSION_1_TABLES = {"snapshots", "runs", "meta", "sqlite_sequence"}
@@ -3765,6 +3816,7 @@ class Writer:
 # ------------------------------------------------------------------------------------------------- Records and cron
 
 UNCOUNTED = "uncounted"  # the task of a call that Hermes logged and did not count
+NAMESAKES = "session IN (SELECT id FROM sessions WHERE name = ?)"
 RECORD_COLUMNS = ", ".join(Record._fields)
 UNRECORDED = (
     "entries JOIN routes ON routes.id = route WHERE latency_ms IS NULL AND status IS NULL AND calls > 0"
@@ -3835,9 +3887,16 @@ class Recorder:
     def mark(self, records: Iterable[Record], state: str) -> None:
         self.ledger.set_state([record.key for record in records], state)
 
-    def unrecorded_until(self, session: int) -> float:
-        """The time of the session's last booked call that has no record."""
-        return float(self.ledger.value(f"SELECT MAX(last_at) FROM {UNRECORDED} AND session = ?", [session]) or 0)
+    def surely_unbooked(self, name: str, records: list[Record]) -> list[Record]:
+        """Leaves out the records that may be of a call of their session which was booked without one."""
+        began = min(min(record.log_began, record.at) for record in records) - 1
+        sql = f"SELECT TOTAL(calls), MAX(last_at) FROM {UNRECORDED} AND {NAMESAKES} AND last_at >= ?"
+        ((unrecorded, until),) = self.ledger.query(sql, (name, began))
+        if not unrecorded:
+            return records
+        # If the replies show that each of those calls has a record that came late, the other records are not theirs.
+        late = {r.key for r in self.unclaimed(name)[0] if r.replied and began <= r.at <= until + REPLY_SLACK}
+        return [record for record in records if record.key not in late] if len(late) >= unrecorded else []
 
     def book_leftovers(self, file: File, as_of: float) -> None:
         """Failed attempts, and the calls that Hermes has had an hour to count. Its database was read at `as_of`."""
@@ -3858,15 +3917,9 @@ class Recorder:
 
     def surely_uncounted(self, name: str, records: list[Record]) -> list[Record]:
         """Leaves out the records that may be of a counted call which was booked without one."""
-        its_sessions = "session IN (SELECT id FROM sessions WHERE name = ?)"
-        if not records or self.ledger.query(f"SELECT 1 FROM holdings WHERE {its_sessions} AND problem > ''", [name]):
+        if not records or self.ledger.query(f"SELECT 1 FROM holdings WHERE {NAMESAKES} AND problem > ''", [name]):
             return []
-        began = min(record.log_began for record in records)
-        sql = f"SELECT TOTAL(calls), MAX(last_at) FROM {UNRECORDED} AND {its_sessions} AND last_at >= ?"
-        ((unrecorded, until),) = self.ledger.query(sql, (name, began))
-        if unrecorded:  # unless their records came later, which the replies show
-            late = [r for r in self.unclaimed(name)[0] if r.replied and began - 1 <= r.at <= until + 1]
-            records = [record for record in records if not record.replied and len(late) >= unrecorded]
+        records = self.surely_unbooked(name, records)
         at_that_second = (
             f"SELECT 1 FROM {UNRECORDED} AND first_at BETWEEN ?2 - {QUARTER_HOUR + 1} AND ?2 + 1 AND last_at >= ?2 - 1"
             " AND session NOT IN (SELECT id FROM sessions WHERE name = ?1)"
@@ -3986,6 +4039,7 @@ class Bookkeeper:
         self.writer, self.ledger, self.recorder = writer, writer.ledger, Recorder(writer)
         self.found_by = ""
         self.resets = 0
+        self.data_at = time.time()  # the counters that are being booked were read no earlier
         self.sources: dict[int, HermesFile] = {}  # the local files that are open
         self.shared: dict[int, dict[int, Change]] = {}  # by session and file, waiting for `book_shared`
 
@@ -4109,7 +4163,7 @@ class Bookkeeper:
         """Everything is read before anything is saved, so a session is booked whole or not at all."""
         file, session, reading, now = change.file, change.session, change.reading, time.time()
         records, booked_alone = self.recorder.unclaimed(session.id)
-        is_loose = reading.rest != NOTHING or any(map(reading.is_loose, reading.main_loop))
+        is_loose = reading.has_loose_usage
         has_fallen = any(not snapshot.live for snapshot in snapshots)
         replies = change.replies() if records or is_loose or has_fallen else None
         if is_loose:
@@ -4119,9 +4173,10 @@ class Bookkeeper:
         repeats = copied or (has_fallen and was_undone(reading.total, snapshots, file.id, replies or []))
         growths = session_growth(reading, snapshots, Witness(file.id, file.read_at, change.stale, repeats))
         records = with_replies(records, replies or [])
-        if records and snapshots and not reading.damaged:
-            until = self.recorder.unrecorded_until(change.known.id) + SLACK
-            growths = decided_by_records(growths, reading, [r for r in records if r.at > until], self.writer.weigh)
+        replied = [record for record in records if record.replied and record.key not in booked_alone]
+        if snapshots and not reading.damaged and outnumber(replied, growths):
+            unbooked = self.recorder.surely_unbooked(session.id, replied)
+            growths = decided_by_records(growths, reading, unbooked, self.data_at, self.writer.weigh)
         windows = [window_of(g, session.started_at, reading.total.last_seen, now, file.caught_up) for g in growths]
         crossing = [start for start, end in windows if start // QUARTER_HOUR != end // QUARTER_HOUR]
         if replies is None and crossing:
@@ -4328,6 +4383,7 @@ class Import:
         """Returns whether the ledger now agrees with the source."""
         file, stale = None, False
         present: set[int] = set()
+        self.keeper.data_at = self.header.made_at
         for kind, content in self.parts:
             if kind == "profile":
                 (file, stale), present = self.start_profile(*content), set()
@@ -4887,7 +4943,7 @@ class Planner:
     def clear(self) -> None:
         """After a purge, nothing is on the dashboard."""
         self.release(*SHOWN, "excluded", "inherited")
-        for table in ("inherited", "adopted_counters", "adopted_sessions", "planned_prices"):
+        for table in ("inherited", "adopted_counters", "adopted_records", "adopted_sessions", "planned_prices"):
             self.ledger.query(f"DELETE FROM {table}")
         self.ledger.remember(adopted_until=None)
 
@@ -5165,7 +5221,8 @@ def missing_rows(planner: Planner) -> Comparison | None:
 
 # ========================================================================================================= Adopt
 # Without its ledger, a sync learns from the dashboard what was delivered: a counter's state from the id of its latest
-# row, a session's sums from rows whose ids do not tell, and only for rows without a session a moment, the horizon.
+# row, a record from its own row, a session's sums from rows whose ids do not tell, and only for rows without a session
+# a moment, the horizon.
 
 STATE_IN_ID = ID_PREFIX + r"\d+:([0-9a-f]{1,16}):[0-9a-f]+:((?:[0-9a-f]{1,15}\.){6}[0-9a-f]{1,15})?"
 
@@ -5173,29 +5230,73 @@ STATE_IN_ID = ID_PREFIX + r"\d+:([0-9a-f]{1,16}):[0-9a-f]+:((?:[0-9a-f]{1,15}\.)
 class DeliveredCounter(NamedTuple):
     at: int  # of its latest row
     reached: Usage
-    tokens: int  # in its rows that are left
+    usage: Usage  # of its rows that are left
+
+
+class DeliveredRecord(NamedTuple):
+    rowid: int
+    at: int
+    prompt_tokens: int
+    output_tokens: int
 
 
 class DeliveredSession(NamedTuple):
     """What the dashboard holds for one session and model."""
 
-    newest: int = 0
+    newest: int = 0  # of the rows without a record
     usage: Usage = NOTHING  # of the rows whose ids do not tell their counter
+
+
+class Delivered(NamedTuple):
+    """What the dashboard tells about the entries of one session and model."""
+
+    counters: dict[int, DeliveredCounter]  # of the session's entries
+    strays: list[DeliveredCounter]  # of no entry: a session that is moved or recovered can get other counters
+    session: DeliveredSession
+    shown: set[int]  # the entries that have a record, and a row that shows it
+    horizon: float
+
+
+def rows_of_records(entries: list[Entry], rows: list[DeliveredRecord]) -> dict[int, DeliveredRecord]:
+    """The row that shows each recorded entry, if any. Where Hermes has lost a call, its log's zone can be in doubt."""
+    left = grouped(rows, attrgetter("prompt_tokens", "output_tokens"))
+    found: dict[int, DeliveredRecord] = {}
+    recorded = [entry for entry in entries if entry.latency_ms is not None or entry.status is not None]
+    for tolerance in (0, 1):
+        for entry in [entry for entry in recorded if entry.id not in found]:
+            alike = left.get((entry.usage.prompt_tokens, entry.usage.output_tokens), [])
+            widest = WIDEST_ZONES if tolerance and not entry.counter else tolerance
+            for row in alike:
+                gap = abs(row.at - int(entry.first_at))
+                if gap <= widest and (gap + tolerance) % QUARTER_HOUR <= 2 * tolerance:
+                    found[entry.id] = row
+                    alike.remove(row)
+                    break
+    return found
 
 
 def refitted(entries: list[Entry], usage: Usage) -> list[Entry]:
     """The same calls with other sums. Recorded calls keep their own where the others can make up the difference."""
-    columns = []
-    for amount, amounts in zip(usage[1:], list(zip(*(entry.usage for entry in entries)))[1:]):
+
+    def fitted(amount_in: Callable[[Usage], int]) -> list[int]:
+        amount, amounts = amount_in(usage), [amount_in(entry.usage) for entry in entries]
         fixed = [0 if entry.latency_ms is None else its for entry, its in zip(entries, amounts)]
         weights = [entry.usage.calls or 1 if entry.latency_ms is None else 0 for entry in entries]
         if amount == sum(amounts):
-            columns.append(list(amounts))
-        elif any(weights) and amount >= sum(fixed):
-            columns.append(list(map(add, fixed, apportion(amount - sum(fixed), weights))))
-        else:
-            columns.append(apportion(amount, amounts))
-    return [entry._replace(usage=Usage(entry.usage.calls, *amounts)) for entry, amounts in zip(entries, zip(*columns))]
+            return amounts
+        if any(weights) and amount >= sum(fixed):
+            return list(map(add, fixed, apportion(amount - sum(fixed), weights)))
+        return apportion(amount, amounts)
+
+    columns = {name: fitted(attrgetter(name)) for name in Usage._fields[2:]}
+    uncached = fitted(lambda its: its.input_tokens + its.cache_write_tokens)  # a log may tell only their sum
+    if any(map(lt, uncached, columns["cache_write_tokens"])):
+        columns["cache_write_tokens"] = apportion(usage.cache_write_tokens, uncached)
+    fresh = map(sub, uncached, columns["cache_write_tokens"])
+    return [
+        entry._replace(usage=Usage(entry.usage.calls, *amounts))
+        for entry, amounts in zip(entries, zip(fresh, *columns.values()))
+    ]
 
 
 def cut(entries: list[Entry], due: Usage) -> tuple[list[Entry], list[Entry]]:
@@ -5231,14 +5332,18 @@ def with_states(entries: list[Entry]) -> list[Entry]:
     return restated[::-1]
 
 
-def due_of_counter(entries: list[Entry], delivered: DeliveredCounter) -> Usage:
-    """After a restore the states cannot be compared. Then the calls are due that are later than its last row."""
+def due_of_counter(entries: list[Entry], delivered: DeliveredCounter, shown: set[int]) -> Usage:
+    """After a restore or a copy the states cannot be compared. Then what is later than its last row is due."""
     reached = state_in(entries[-1].reached)
-    due, later = reached.beyond(delivered.reached), [entry for entry in entries if int(entry.first_at) > delivered.at]
-    surely_later = [entry for entry in later if entry.latency_ms is not None]
-    if reached.falls_short_of(delivered.reached) or len(surely_later) > due.calls:
-        return total_of([entry.usage for entry in later])
-    return due
+    due = reached.beyond(delivered.reached)
+    unshown = list(takewhile(lambda entry: entry.id not in shown, reversed(entries)))
+    later = [entry for entry in unshown if int(entry.first_at) > delivered.at]
+    sure = total_of([entry.usage for entry in later if entry.latency_ms is not None])
+    is_enough = due.calls > sure.calls or (due.calls, due.output_tokens) == (sure.calls, sure.output_tokens)
+    is_possible = due.calls <= sum(entry.usage.calls for entry in unshown) and entries[-1].last_at >= delivered.at
+    if is_enough and is_possible and not reached.falls_short_of(delivered.reached):
+        return due
+    return total_of([entry.usage for entry in later])
 
 
 def due_of_session(entries: list[Entry], delivered: DeliveredSession) -> Usage:
@@ -5251,32 +5356,47 @@ def due_of_session(entries: list[Entry], delivered: DeliveredSession) -> Usage:
     return due._replace(calls=min(due.calls, later or by_tokens), reasoning_tokens=reasoning)
 
 
-def judge(
-    entries: list[Entry], counters: dict[int, DeliveredCounter], session: DeliveredSession, horizon: float
-) -> tuple[list[Entry], list[Entry]]:
+def judge_unmarked(entries: list[Entry], delivered: Delivered, tokens_taken: int) -> tuple[list[Entry], list[Entry]]:
+    """For entries whose counter no row names. Other entries account for `tokens_taken` of the session's rows."""
+    first_at, (newest, usage) = min(entry.first_at for entry in entries), delivered.session
+    tokens = sum(usage.tokens)
+    usage = Usage(*(amount * max(0, tokens - tokens_taken) // max(1, tokens) for amount in usage))
+    for stray in delivered.strays:
+        if stray.at >= int(first_at):
+            newest, usage = max(newest, stray.at), usage.plus(stray.usage)
+    if any(usage.tokens) and first_at >= delivered.horizon:
+        return cut(entries, due_of_session(entries, DeliveredSession(newest, usage)))
+    until = max(delivered.horizon, newest + 1) if any(usage.tokens) else delivered.horizon
+    late = [entry for entry in entries if entry.first_at >= until and entry.id not in delivered.shown]
+    return [entry for entry in entries if entry.first_at < until or entry.id in delivered.shown], late
+
+
+def is_inherited(entry: Entry, delivered: Delivered) -> bool:
+    """For an entry from the log alone. A call may have been delivered without its record while Hermes counted it."""
+    may_be_unrecorded = entry.status is None and entry.first_at < delivered.session.newest + 1
+    return entry.id in delivered.shown or entry.first_at < delivered.horizon or may_be_unrecorded
+
+
+def judge(entries: list[Entry], delivered: Delivered) -> tuple[list[Entry], list[Entry]]:
     """One session's entries for one model, in order of time, as those that the dashboard has and those it lacks."""
-    inherited, due, unmarked = [], [], []
-    tokens_left = sum(session.usage.tokens)
-    for counter, its_entries in grouped(entries, attrgetter("counter")).items():
-        if counter in counters:
-            early, late = cut(its_entries, due_of_counter(its_entries, counters[counter]))
-            tokens_left -= max(0, sum(sum(entry.usage.tokens) for entry in early) - counters[counter].tokens)
-        elif counter == 0:  # found in the log alone; it may have been delivered while Hermes still had its counter
-            early = [entry for entry in its_entries if entry.first_at < max(horizon, session.newest + 1)]
-            late = its_entries[len(early) :]
+    inherited: list[Entry] = []
+    due: list[Entry] = []
+    unmarked: list[Entry] = []
+    tokens_taken = 0
+    for key, its_entries in grouped(entries, attrgetter("counter")).items():
+        if key in delivered.counters:
+            counter = delivered.counters[key]
+            early, late = cut(its_entries, due_of_counter(its_entries, counter, delivered.shown))
+            tokens_taken += max(0, sum(sum(entry.usage.tokens) for entry in early) - sum(counter.usage.tokens))
+            inherited, due = inherited + early, due + late
+        elif key == 0:
+            for entry in its_entries:
+                (inherited if is_inherited(entry, delivered) else due).append(entry)
         else:
-            early, late = [], []
             unmarked += its_entries
-        inherited += early
-        due += late
-    unmarked.sort(key=attrgetter("last_at"))
-    has_rows = tokens_left > 0 and bool(unmarked)
-    if has_rows and min(entry.first_at for entry in unmarked) >= horizon:
-        its_share = Usage(*(amount * tokens_left // sum(session.usage.tokens) for amount in session.usage))
-        early, late = cut(unmarked, due_of_session(unmarked, session._replace(usage=its_share)))
-    else:
-        until = max(horizon, session.newest + 1) if has_rows else horizon
-        early, late = ([entry for entry in unmarked if (entry.first_at < until) == side] for side in (True, False))
+    if not unmarked:
+        return inherited, due
+    early, late = judge_unmarked(sorted(unmarked, key=attrgetter("last_at")), delivered, tokens_taken)
     return inherited + early, due + late
 
 
@@ -5290,23 +5410,27 @@ class Adoption:
         """Copies our rows into the temporary table `surveyed`. Returns the horizon."""
         amounts = (1, *DASHBOARD_TOKENS, 0, f"ROUND(total_cost_usd * {DOLLAR})")
         usage = ", ".join(f"CAST({amount} AS INTEGER)" for amount in amounts)
-        _, days = self.dashboard.scan(f"request_id, session_id, model, CAST(created_at AS INTEGER), {usage}", self.load)
+        cells = f"request_id, session_id, model, CAST(created_at AS INTEGER), latency_ms > 0, {usage}"
+        _, days = self.dashboard.scan(cells, self.load)
         ends = [(iso_time(key.date) or 0) + DAY + 2 * HOUR for key in days]  # a day can have 25 hours
         ends = [datetime.fromtimestamp(end).replace(hour=0, minute=0).timestamp() for end in ends if end > EARLIEST]
         sessionless = self.ledger.value("SELECT MAX(at) + 1 FROM surveyed WHERE session = ''") or 0
         return float(min(max([sessionless, *ends]), time.time()))
 
     def load(self, rows: Iterator[Any]) -> None:
-        def cells(request_id: object, session: object, model: object, at: int, *usage: int) -> tuple[object, ...]:
-            state = re.match(STATE_IN_ID, text_of(request_id))
+        def cells(row: Sequence[Any]) -> tuple[object, ...]:
+            request_id, session, model, created_at, has_latency, *usage = row
+            at, state = min(created_at or 0, LATEST), re.match(STATE_IN_ID, text_of(request_id))
             counter = int(state[1], 16) % 2**63 if state and (state[2] or state[1] == "0") else None
             reached = state[2] if state else None
             recency = at * 2**20 + state_in(reached).calls % 2**20
-            return text_of(session), text_of(model), at, counter, reached, recency, *usage
+            recorded = counter == 0 or bool(counter and has_latency)
+            return text_of(session), text_of(model), at, counter, reached, recency, recorded, *usage
 
+        columns = f"session, model, at, counter, reached, recency, recorded, {USAGE_TYPED}"
         self.ledger.query("DROP TABLE IF EXISTS temp.surveyed")
-        self.ledger.query(f"CREATE TEMP TABLE surveyed (session, model, at, counter, reached, recency, {USAGE_TYPED})")
-        self.ledger.insert("temp.surveyed", (cells(*row[:3], min(row[3] or 0, LATEST), *row[4:]) for row in rows))
+        self.ledger.query(f"CREATE TEMP TABLE surveyed ({columns})")
+        self.ledger.insert("temp.surveyed", map(cells, rows))
 
     def inherit_dashboard(self) -> None:
         self.ledger.query("DELETE FROM inherited")
@@ -5318,12 +5442,14 @@ class Adoption:
         ledger, horizon = self.ledger, self.survey()
         self.planner.release(*SHOWN)
         self.inherit_dashboard()
-        tokens = f"CAST(TOTAL({' + '.join(Usage._fields[1:5])}) AS INTEGER)"
-        unmarked = sums("(counter IS NULL) * ")
-        latest_rows = f"SELECT *, MAX(recency), {tokens} AS tokens FROM surveyed WHERE counter GROUP BY counter"
+        totals = ", ".join(f"CAST(TOTAL({name}) AS INTEGER) AS {name}" for name in Usage._fields)
+        latest_rows = f"SELECT counter, session, at, reached, MAX(recency), {totals} FROM surveyed WHERE counter GROUP BY 1"
+        prompt, unmarked = "input_tokens + cache_read_tokens + cache_write_tokens", sums("(counter IS NULL) * ")
+        with_session = "surveyed WHERE session > ''"
         for table, select in (
-            ("adopted_counters", f"counter, at, reached, tokens FROM ({latest_rows})"),
-            ("adopted_sessions", f"session, model, MAX(at), {unmarked} FROM surveyed WHERE session > '' GROUP BY 1, 2"),
+            ("adopted_counters", f"counter, session, at, reached, {', '.join(Usage._fields)} FROM ({latest_rows})"),
+            ("adopted_records", f"session, model, at, {prompt}, output_tokens FROM {with_session} AND recorded"),
+            ("adopted_sessions", f"session, model, MAX(at * (1 - recorded)), {unmarked} FROM {with_session} GROUP BY 1, 2"),
         ):
             ledger.query(f"DELETE FROM {table}")
             ledger.query(f"INSERT INTO {table} SELECT {select}")
@@ -5339,9 +5465,10 @@ class Adoption:
         entries = (entry for entry, elsewhere in unplanned if not elsewhere)
         for session, its_entries in groupby(entries, attrgetter("session")):
             name = ledger.value("SELECT name FROM sessions WHERE id = ?", [session])
+            counters, strays = self.counters(session, name)
             for model, same_model in grouped(its_entries, lambda entry: self.planner.routes[entry.route].model).items():
-                delivered = self.use_up(name, model, same_model)
-                inherited, due = judge(same_model, self.counters(same_model), delivered, horizon)
+                rows, shown = self.use_up(name, model, same_model), self.use_up_records(name, model, same_model)
+                inherited, due = judge(same_model, Delivered(counters, strays, rows, shown, horizon))
                 inherited = [entry if entry.id else self.appended(entry) for entry in inherited]
                 if changed := set(inherited + due).difference(same_model):
                     ledger.insert("entries", [entry.cells for entry in changed])
@@ -5353,10 +5480,24 @@ class Adoption:
         self.ledger.insert("entries", [entry.cells])
         return entry
 
-    def counters(self, entries: list[Entry]) -> dict[int, DeliveredCounter]:
-        counters = listed({entry.counter for entry in entries if entry.counter})
-        found = self.ledger.query(f"SELECT * FROM adopted_counters WHERE counter IN {counters}")
-        return {counter: DeliveredCounter(at, state_in(reached), tokens) for counter, at, reached, tokens in found}
+    def counters(self, session: int, name: str) -> tuple[dict[int, DeliveredCounter], list[DeliveredCounter]]:
+        """Those that the dashboard had under a session's name: the ones of its entries, and the others."""
+        rows = self.ledger.query("SELECT * FROM adopted_counters WHERE session = ?", [name])
+        found = {
+            counter: DeliveredCounter(at, state_in(reached), Usage(*amounts).higher(NOTHING))
+            for counter, _, at, reached, *amounts in rows
+        }
+        own = self.ledger.query("SELECT DISTINCT counter FROM entries WHERE session = ?", [session]) if found else []
+        return {counter: found.pop(counter) for (counter,) in own if counter in found}, list(found.values())
+
+    def use_up_records(self, name: str, model: str, entries: list[Entry]) -> set[int]:
+        """The entries whose records the dashboard had. A row stands for one only."""
+        sql = "SELECT rowid, at, prompt_tokens, output_tokens FROM adopted_records WHERE session = ? AND model = ?"
+        found = rows_of_records(entries, list(map(DeliveredRecord._make, self.ledger.query(sql, (name, model)))))
+        if found:
+            used = listed(row.rowid for row in found.values())
+            self.ledger.query(f"DELETE FROM adopted_records WHERE rowid IN {used}")
+        return set(found)
 
     def use_up(self, name: str, model: str, entries: list[Entry]) -> DeliveredSession:
         """What the dashboard had of a session. What these entries account for is left for no namesake."""
