@@ -118,11 +118,20 @@ def cell_of(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or is_number(text) else text
 
 
+def columns_of(question: Question, row: dict[str, Any]) -> list[str]:
+    """Costs in the shown currency come last, all but the main one, so that they push no other column aside."""
+    suffix = f"_{question.currency.code.lower()}"
+    if question.currency.code == "USD":
+        return list(row)
+    converted = [name for name in row if name.endswith(suffix) and name != f"cost{suffix}"]
+    return [name for name in row if name not in converted] + converted
+
+
 def write_csv(question: Question, report: Report, file: IO[str]) -> None:
     """With the byte order mark by which Excel tells UTF-8."""
     rows = (plain(question, line) for line in report.lines)
     first = next(rows, None)
-    names = list(first or plain(question, Line("", Spending())))
+    names = columns_of(question, first or plain(question, Line("", Spending())))
     file.write("\ufeff")
     writer = csv.writer(file)
     writer.writerow(names)

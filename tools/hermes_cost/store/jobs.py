@@ -50,18 +50,20 @@ def without_calls(store: Store, scope: Scope) -> str:
     return all_of(store.moment_filters(scope, "started_at") + place_filters(store, scope))
 
 
+def given_names(store: Store, files: frozenset[int] | None) -> dict[str, str]:
+    """What jobs are called, by id. File 0 has the names that release 2.0.0 kept, which may be of any profile."""
+    in_files = all_of(store.filters(Scope(files=files)))
+    sql = f"SELECT job, name FROM jobs WHERE file = 0 OR {in_files} ORDER BY file != 0, file DESC"
+    return {job: name or job for job, name in store.ledger.query(sql)}
+
+
 def job_names(store: Store, files: frozenset[int] | None = None) -> dict[str, str]:
     """Every job that these profiles have or had, with its name, or its id if it has none."""
-    in_files = all_of(store.filters(Scope(files=files)))
-    ran = f"""SELECT DISTINCT job FROM cost_links WHERE job > '' AND {in_files}
-        UNION SELECT DISTINCT job FROM cost_executions WHERE {in_files}"""
-    names = {job: job for (job,) in store.ledger.query(ran)}
-    for job, name in store.ledger.query("SELECT job, name FROM jobs WHERE file = 0"):  # kept by release 2.0.0
-        if job in names:
-            names[job] = name or job
-    for job, name in store.ledger.query(f"SELECT job, name FROM jobs WHERE file AND {in_files} ORDER BY file DESC"):
-        names[job] = name or job
-    return names
+    in_files, names = all_of(store.filters(Scope(files=files))), given_names(store, files)
+    sql = f"""SELECT DISTINCT job FROM cost_links WHERE job > '' AND {in_files}
+        UNION SELECT DISTINCT job FROM cost_executions WHERE {in_files}
+        UNION SELECT job FROM jobs WHERE file AND {in_files}"""
+    return {job: names.get(job, job) for (job,) in store.ledger.query(sql)}
 
 
 def failures_with_calls(store: Store, scope: Scope) -> dict[str, int]:

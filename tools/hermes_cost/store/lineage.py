@@ -18,7 +18,7 @@ SCHEMA = (
     "CREATE INDEX cost_links_by_lead ON cost_links (lead)",
     "CREATE INDEX cost_links_by_job ON cost_links (job, started_at)",
     "CREATE INDEX cost_orphans ON cost_links (session) WHERE orphan",
-    "CREATE INDEX cost_idle_runs ON cost_links (session) WHERE idle",
+    "CREATE INDEX cost_idle_runs ON cost_links (job, started_at) WHERE idle",
 )
 SESSIONS = """
     SELECT id, name, source, parent, cron_request,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import contextmanager
-from typing import Any, Callable, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, Sequence, Tuple
 
 from ..sync_script import (
     EXIT_USAGE,
@@ -35,29 +35,9 @@ COLUMN_OF = {
     "profile": "file",
     "price_source": "label",
 }
+Group = Tuple[Tuple[Any, ...], Spending]  # its value in each dimension, and what it spent
 LIST_OF_LABELS = "GROUP_CONCAT(DISTINCT label)"
 DEAREST_FIRST = "SUM(cost_nano) DESC, SUM(input_tokens + output_tokens + cache_read_tokens + cache_write_tokens) DESC"
-
-
-class Group(NamedTuple):
-    key: tuple[Any, ...]  # its value in each dimension
-    spending: Spending
-
-
-class PricedEntry(NamedTuple):
-    id: int
-    session: int
-    lead: int
-    job: str
-    file: int
-    route: Route
-    provider: str
-    at: float
-    latency_ms: int | None
-    first_token_ms: int | None
-    status: int | None  # of a failed attempt: HTTP's, or 0
-    error: str | None
-    spending: Spending
 
 
 def spending_in(cells: Sequence[Any]) -> Spending:
@@ -231,7 +211,7 @@ class Store:
             spending = spending_in(found[len(keys) :])
             if latencies:
                 spending = spending._replace(latencies=latencies_in(milliseconds))
-            yield Group(tuple(found[: len(keys)]), spending)
+            yield tuple(found[: len(keys)]), spending
 
     def spending_by(self, scope: Scope, *dimensions: str, latencies: bool = False) -> dict[Any, Spending]:
         """What was spent under each key: the value of the one dimension, or a tuple of those of several."""
@@ -246,24 +226,6 @@ class Store:
         ((milliseconds, *cells),) = self.ledger.query(f"SELECT {joined}, {self.sums} FROM {table} WHERE {condition}")
         total = Spending() if cells[0] is None else spending_in(cells)
         return total._replace(latencies=latencies_in(milliseconds)) if latencies else total
-
-    def latest_calls(self, scope: Scope) -> dict[tuple[int, str], float]:
-        """When each route was last used at a price from each source."""
-        sql = f"""SELECT route, label, MAX(first_at) FROM {ENTRIES}
-            WHERE {self.entry_condition(scope)} GROUP BY route, label ORDER BY 3"""
-        return {(route, source_in(label)): at for route, label, at in self.ledger.query(sql)}
-
-    def entries(self, scope: Scope, most: int | None = None) -> Iterator[PricedEntry]:
-        """The newest first."""
-        sql = f"""
-            SELECT id, session, lead, job, file, route, first_at, latency_ms, first_token_ms, status, error,
-                {", ".join(self.amounts.values())}, label
-            FROM {ENTRIES} WHERE {self.entry_condition(scope)} ORDER BY first_at DESC, id DESC LIMIT ?"""
-        for entry, session, lead, job, file, route, at, latency, first_token, status, error, *cells in (
-            self.ledger.stream(sql, [most or -1])
-        ):  # fmt: skip
-            place = entry, session, lead, job, file, self.routes[route], self.provider_of[route]
-            yield PricedEntry(*place, at, latency, first_token, status, error, spending_in(cells))
 
     def gaps(self, scope: Scope) -> list[Gap]:
         """Why the dashboard shows other figures for the scope. They are kept by whole days, and for no session."""

@@ -21,7 +21,7 @@ from .routes import first_alike
 from .scope import listed
 from .spending import FAILED, UNPRICED, label_of
 
-FORMAT = 3  # raise it when the tables change
+FORMAT = 4  # raise it when the tables change
 ENTRIES_AT_ONCE = 20_000
 SCHEMA = (
     "CREATE TABLE cost_entries (entry INTEGER PRIMARY KEY, label TEXT, cost_nano INTEGER, list_nano INTEGER)",

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Iterator
 
 from ..render.report import COST, INPUT_IN_ALL, OUTPUT, UNKNOWN, Column, Line, Report, Table, seconds, summed
-from ..store.reader import PricedEntry
+from ..store.calls import PricedEntry, newest_entries
 from ..store.sessions import session_info
 from ..store.spending import Spending
 from ..sync_script import counted, tr, translatable
@@ -52,15 +52,14 @@ def call_line(question: Question, entry: PricedEntry, session: str) -> Line:
 
 def call_lines(question: Question, most: int | None) -> Iterator[Line]:
     info_of = lru_cache(maxsize=1000)(partial(session_info, question.store))
-    for entry in question.store.entries(question.scope, most):
+    for entry in newest_entries(question.store, question.scope, most):
         yield call_line(question, entry, info_of(entry.session).name)
 
 
-def call_notes(question: Question, spending: Spending) -> list[str]:
-    notes = footnotes(question, spending)
-    if spending.recorded < spending.calls:
-        notes.append(tr("No log has the calls without a latency, so their tokens and times are shares of sums."))
-    return notes
+def share_notes(listed: Spending) -> list[str]:
+    if listed.recorded >= listed.calls:
+        return []
+    return [tr("No log has the calls without a latency, so their tokens and times are shares of sums.")]
 
 
 def calls(question: Question, subject: str = "Hermes") -> Report:
@@ -70,7 +69,8 @@ def calls(question: Question, subject: str = "Hermes") -> Report:
         return empty_report(question)
     conclusion = headline(question, total, subject)
     if question.request.as_data and not most:
-        return Report(conclusion, (), call_lines(question, None), total, call_notes(question, total))
+        notes = footnotes(question, total) + share_notes(total)
+        return Report(conclusion, (), call_lines(question, None), total, notes)
     lines = list(call_lines(question, most))
     listed = summed("total", lines)
     if len(lines) == most:
@@ -78,4 +78,4 @@ def calls(question: Question, subject: str = "Hermes") -> Report:
     table = Table(translatable("call"), lines, (INPUT_IN_ALL, OUTPUT, LATENCY, COST), listed)
     if question.request.as_data:
         total = listed.spending
-    return Report(conclusion, [table], lines, total, call_notes(question, total))
+    return Report(conclusion, [table], lines, total, footnotes(question, total) + share_notes(listed.spending))

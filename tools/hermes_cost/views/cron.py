@@ -20,7 +20,7 @@ from ..render.report import (
     shortened,
     summed,
 )
-from ..store.jobs import JobRun, job_names, run_counts, runs_of
+from ..store.jobs import JobRun, given_names, run_counts, runs_of
 from ..store.spending import Spending
 from ..sync_script import counted, tr, translatable
 from .question import Question, job_named
@@ -50,7 +50,7 @@ def last_run_facts(question: Question, job: str) -> dict[str, Any]:
 def job_lines(question: Question, detailed: int | None) -> list[Line]:
     """The dearest first. The first `detailed` lines, or all, also tell of the last run."""
     store, scope = question.store, question.scope
-    spendings, names = store.spending_by(scope, "job"), job_names(store, scope.files)
+    spendings, names = store.spending_by(scope, "job"), given_names(store, scope.files)
     lines = []
     for job, (runs, failures) in run_counts(store, scope).items():
         name, spending = names.get(job, job), spendings.get(job, Spending())

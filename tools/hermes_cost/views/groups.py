@@ -123,10 +123,10 @@ def by_time(question: Question, dimension: str) -> Report:
 
 
 def combination_lines(question: Question, total: Spending) -> Iterator[Line]:
-    from ..store.jobs import job_names
+    from ..store.jobs import given_names
 
     store, dimensions = question.store, question.request.by
-    jobs = job_names(store, question.scope.files) if "job" in dimensions else {}
+    jobs = given_names(store, question.scope.files) if "job" in dimensions else {}
     for values, spending in store.groups(question.scope, dimensions, latencies=question.request.as_data):
         facts: dict[str, Any] = {dimension: value or None for dimension, value in zip(dimensions, values)}
         if "job" in facts:

@@ -9,6 +9,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 from ..render.money import Currency
 from ..render.report import CALLS, COST, Column, Line, Report, Section, Table, dearest_first, shortened, summed
+from ..store.calls import latest_calls
 from ..store.spending import FAILED, UNPRICED, Spending, added
 from ..sync_script import Price, Pricer, Route, Usage, tr, translatable
 from .question import Question
@@ -51,7 +52,7 @@ def rate_facts(pricer: Pricer, route: Route, source: str, at: float) -> dict[str
 
 def offer_lines(question: Question) -> list[Line]:
     store = question.store
-    latest = store.latest_calls(question.scope)
+    latest = latest_calls(store, question.scope)
     spendings: dict[Offer, list[Spending]] = {}
     rates: dict[Offer, dict[str, Any]] = {}
     by_route = store.spending_by(question.scope, "route", "price_source")

@@ -21,7 +21,7 @@ from ..render.report import (
     text_column,
 )
 from ..request import mistake
-from ..store.jobs import job_names
+from ..store.jobs import given_names
 from ..store.reader import Store
 from ..store.scope import Scope
 from ..store.sessions import LeadSpending, dearest_leads, family_of, names_beginning, session_info, sessions_named
@@ -72,7 +72,7 @@ def session_line(question: Question, found: LeadSpending, jobs: Mapping[str, str
         "started_at": store.calendar.iso(lead.started_at) if lead.started_at else None,
         "job": lead.job or None,
         "subagents": subagents,
-        "job_name": jobs.get(lead.job),
+        "job_name": jobs.get(lead.job, lead.job) or None,
     }
     return Line(lead.name, found.spending, facts, name, below)
 
@@ -82,7 +82,7 @@ def lead_line(question: Question, lead: int) -> Line:
     store = question.store
     info = session_info(store, lead)
     found = list(dearest_leads(store, question.scope._replace(leads=frozenset([lead]))))
-    jobs = job_names(store, question.scope.files) if info.job else {}
+    jobs = given_names(store, question.scope.files) if info.job else {}
     return session_line(question, found[0] if found else LeadSpending(info, [info.file], False, Spending()), jobs)
 
 
@@ -91,7 +91,7 @@ def sessions(question: Question) -> Report:
     total = store.total(scope)
     if not total.labels:
         return empty_report(question)
-    jobs = job_names(store, scope.files)
+    jobs = given_names(store, scope.files)
     lines = (
         session_line(question, found, jobs) for found in dearest_leads(store, scope, question.request.most_lines())
     )
