@@ -1,6 +1,7 @@
-"""The manual names every view, option and key."""
+"""The manual names every view, option and key, and its examples are what the views print."""
 
 import re
+from datetime import datetime
 
 from cost_world import CostTest, module
 from world import PROJECT, noon
@@ -28,3 +29,28 @@ class Manual(CostTest):
             document = self.document_checked(*words)
             keys.update(document, *document["rows"])
         self.assertEqual(missing(keys - {"rows"}), [])
+
+
+class Examples(CostTest):
+    def setUp(self):
+        super().setUp()
+        home, work = self.m.hermes(), self.m.hermes("work", logs="0.22")
+        sonnet = {"model": "claude-sonnet-4-5", "provider": "openrouter", "url": "https://openrouter.ai/api/v1"}
+        relay = {"model": "gpt-5.5", "provider": "custom", "url": "https://relay.example/v1", "cost": 0}
+        self.m.write_prices({"host": "relay.example", "factor": 0.3})
+        for day in range(1, 7):
+            at = datetime(2026, 12, day, 9).timestamp()
+            home.run_job("a41f09c2d7e3", at, 4, tokens=(90_000, 3000, 0, 0), **relay)
+            run = work.run_job(
+                "7be20d5c91aa", at, 1, "failed" if day == 6 else "completed",
+                tokens=(200_000 + 10_000 * day, 8000, 0, 0), cost=0.72 + 0.03 * day, latency=2.5 * day, **sonnet,
+            )  # fmt: skip
+        work.fail(run, at + 20, "HTTP 429", "RateLimitError", **sonnet)
+        home.write_jobs(a41f09c2d7e3="Morning briefing")
+        work.write_jobs(**{"7be20d5c91aa": "Triage new issues"})
+
+    def test_each_prints_what_is_shown(self):
+        examples = re.findall(r"(?ms)^\$ hermes-cost (.*?)\n(.*?)^```", COSTS)
+        self.assertEqual(len(examples), 6)
+        for line, shown in examples:
+            self.assertEqual(self.cost_checked(*line.split()).stdout, shown)
