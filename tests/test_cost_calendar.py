@@ -32,6 +32,13 @@ class Calendar(CostTest):
         self.assertEqual(list(self.rows_checked("daily", "--since", "today")), [day(0)])
         self.assertEqual(list(self.rows_checked("daily", "--until", "today", "--days", 2)), [day(1), day(0)])
 
+    def test_either_word_alone_is_that_day(self):
+        for ago in range(3):
+            self.m.hermes().call(f"s{ago}", at=noon(ago) if ago else None)
+        self.assertEqual(list(self.rows_checked("today")), [day(0)])
+        self.assertEqual(list(self.rows_checked("sessions", "Yesterday")), ["s1"])
+        self.assertIn("or other dates", self.document_checked("today", "--all", code=2)["error"])
+
 
 class Zones(CostTest):
     def setUp(self):
@@ -52,6 +59,14 @@ class Zones(CostTest):
         self.assertEqual(call["time"], "2025-01-02T00:05:00+05:45")
         for name in ("Asia/Shangai", "Asia", "../x"):
             self.assertIn("no time zone", self.document_checked("--timezone", name, code=2)["error"])
+
+    def test_a_setting_that_cannot_be_read_is_passed_over(self):
+        (self.h.home / "config.yaml").mkdir()
+        work = self.m.hermes("work")
+        work.configure("timezone: UTC\n")
+        with mock.patch.dict(os.environ, HERMES_TIMEZONE=""):
+            calendar = module("store.calendar").hermes_calendar([str(self.h.home), str(work.home)])
+        self.assertEqual(str(calendar.zone), "UTC")
 
     def test_without_zone_data_the_systems_zone_serves_and_a_note_says_so(self):
         with mock.patch.object(module("store.calendar"), "zone_named", lambda name: None):

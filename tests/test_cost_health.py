@@ -33,6 +33,12 @@ class Health(CostTest):
         (note,) = (note for note in self.document_checked("daily")["notes"] if "hour old" in note)
         self.assertEqual(re.findall(r"(\w+)/default", note), ["stale"])
 
+    def test_a_csv_has_its_warning_beside_it(self):
+        self.assertEqual(self.cost_checked("daily", "--csv").stderr, "")
+        self.h.call("a", tokens=(-5, 0, 0, 0))
+        done = self.cost_checked("daily", "--csv")
+        self.assertEqual(("--check" in done.stdout, "--check" in done.stderr), (False, True))
+
     def test_a_session_with_impossible_counts_is_mentioned(self):
         self.h.call("a", tokens=(-5, 0, 0, 0))
         self.assertIn("--check", self.text_checked("daily"))

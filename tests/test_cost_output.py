@@ -60,6 +60,14 @@ class Output(CostTest):
         self.assertEqual(rows["'@SUM(1)"]["cost_usd"], "10.01")
         self.assertEqual(self.cost_checked("models", "--csv").stdout, content.decode())
 
+    def test_a_currency_moves_no_column_but_for_the_cost_beside_the_cost(self):
+        def headings(*args):
+            return self.cost_checked("cron", "--csv", *args).stdout.splitlines()[0].split(",")
+
+        plain, converted = headings(), headings("--currency", "CNY", "--rate", 7)
+        self.assertEqual(converted.pop(plain.index("cost_usd") + 1), "cost_cny")
+        self.assertEqual(converted, [*plain, "mean_cost_cny", "last_cost_cny", "list_cost_cny"])
+
     def test_a_file_is_not_written_over_a_database_or_into_nowhere(self):
         before = self.h.fingerprint()
         self.assertIn("is a database", flat(self.cost_checked("--html", self.h.path, code=2).stderr))

@@ -91,7 +91,23 @@ class Prices(CostTest):
         self.m.hermes().call("a", 2, model="gpt-5", mode="subscription_included", cost=0, tokens=MILLION)
         row = self.rows_checked("models")["gpt-5"]
         self.assertEqual((row["cost_usd"], row["list_cost_usd"]), (0, 2.5))
+        self.m.hermes().call("b", model="glm-5.2", cost=9, tokens=MILLION)
         self.assertIn("At list prices they would cost $2.50.", self.text_checked("models"))
+
+    def test_what_has_no_rates_is_not_listed_as_free(self):
+        self.m.hermes().call("a", model="rare", cost=3)
+        self.m.hermes().call("a", model="mystery", cost=0)
+        self.assertEqual(self.column_checked("list_cost_usd", "models"), {"rare": 3, "mystery": 0})
+        self.assertRegex(self.text_checked("models"), r"mystery 1 \S+ unpriced - ")
+
+    def test_another_model_may_be_a_relays_or_openrouters_but_never_the_fallback(self):
+        self.m.hermes().call("a", model="vendor/own", provider="custom", url="https://relay.example/v1", tokens=MILLION)
+        self.m.catalogue({("openrouter", "small/lab-7b"): {"input": 0.5, "output": 1}})
+        rates = {"input": 2, "output": 0, "cache_read": 0}
+        self.m.write_prices({"host": "relay.example", **rates}, fallback=rates)
+        for model, cost in (("OWN", 2), ("small/lab-7b", 0.5)):
+            self.assertEqual(self.document_checked("--as", model)["total"]["as_cost_usd"], cost)
+        self.assertIn("No rates are known", self.document_checked("--as", "typo", code=2)["error"])
 
     def test_another_models_rates_apply_call_by_call_in_every_view(self):
         h = self.m.hermes()
@@ -127,6 +143,30 @@ class PricesView(CostTest):
              ("\u901a\u4e49", "custom", "relay.example", "unpriced", 0, None)],
         )  # fmt: skip
         self.assertIn("per 1M: $2.00 in, $8.00 out, $0.50 cache read", self.text_checked("prices"))
+
+    def test_the_rates_are_those_that_were_charged(self):
+        tier = {"over": 272_000, "input": 10, "output": 45, "cache_read": 1}
+        self.m.write_prices(
+            {"model": "big", "input": 5, "output": 30, "cache_read": 0.5, "tiers": [tier]},
+            {"host": "cheap.example", "factor": 0.3},
+            {"model": "flat", "per_call": 0.02},
+        )
+        self.h.call("b", model="big", provider="custom", url="https://cheap.example/v1")
+        self.h.call("c", model="flat")
+        self.h.call("d", model="gpt-5", mode="subscription_included", cost=0)
+        rows = {row["model"]: row for row in self.rows_checked("prices").values()}
+        rates = [rows["big"], *rows["big"]["tiers"], rows["flat"]]
+        self.assertEqual([rate["output_per_million_usd"] for rate in rates], [9, 13.5, None])
+        shown = self.text_checked("prices")
+        for words in ("per 1M: $1.50 in, $9.00 out", "$0.02 for each call", "list: $1.25 in"):
+            self.assertIn(words, shown)
+
+    def test_the_rule_that_it_prints_fits_among_those_that_there_are(self):
+        self.m.write_prices({"model": "other", "per_call": 1})
+        shown, file = self.cost_checked("prices").stdout, self.m.state / "prices.json"
+        rule = shown[shown.index('{"model"') : shown.index("},") + 2].replace('"input": 0', '"input": 3')
+        file.write_text(file.read_text("utf-8").replace("[", "[" + rule, 1), "utf-8")
+        self.assertEqual(self.document_checked("prices")["total"]["cost_usd"], 3)
 
     def test_the_rule_that_it_prints_can_be_pasted(self):
         shown = self.cost_checked("prices").stdout

@@ -42,6 +42,11 @@ class Grouping(CostTest):
         self.assertEqual([row["key"] for row in overview["profiles"]], ["default", "Work"])
         self.assertIn(f"{day(1)} $0.00 {day(0)} ~$1.03 \u2588", self.text_checked())
 
+    def test_the_overview_has_the_budgets_forecast(self):
+        forecast = self.document_checked("budget", "--monthly", 999)["forecast_usd"]
+        self.assertEqual(self.document_checked()["forecast_usd"], forecast)
+        self.assertIn(f"on course for ~${forecast:.2f}", self.text_checked())
+
     def test_both_ends_of_a_range_count(self):
         self.assertEqual(
             self.column_checked("calls", "daily", "--since", day(40), "--until", day(3)), {day(40): 4, day(3): 1}
@@ -149,6 +154,12 @@ class Breakdown(CostTest):
         self.assertIn("(job Morning news)", self.text_checked("daily", "--job", "morn"))
         self.assertIn("no cron job evening", self.document_checked("daily", "--job", "evening", code=2)["error"])
 
+    def test_a_long_table_keeps_the_dearest_lines_or_the_latest(self):
+        dearest = self.text_checked("breakdown", "--by", "source", "--limit", 1)
+        self.assertRegex(dearest, r"subagent 8 \S+ \S+ \(all others\) 7 \S+ \S+ total 15 ")
+        latest = self.text_checked("breakdown", "--by", "day", "--limit", 1)
+        self.assertRegex(latest, rf"\(all others\) 14 \S+ \S+ {day(1)} 1 \S+ \S+ total 15 ")
+
     def test_a_source_is_picked(self):
         self.assertEqual(self.column_checked("calls", "sessions", "--source", "Telegram"), {"chat": 1})
         self.assertIn("`sources --all`", self.text_checked("daily", "--source", "telegrm"))
@@ -169,3 +180,9 @@ class Calls(CostTest):
         )  # fmt: skip
         shown = self.text_checked("calls")
         self.assertRegex(shown, r"glm-5.2 30 40 9.0s ~\$0.0.* failed: 503 InternalServerError .* the sum of 3 calls")
+
+    def test_json_keeps_to_a_limit_that_was_given(self):
+        for number in range(25):
+            self.m.hermes().call(f"s{number}", at=noon(1) + number)
+        self.assertEqual(len(self.rows_checked("calls")), 25)
+        self.assertEqual([row["session"] for row in self.rows_checked("calls", "--limit", 2).values()], ["s24", "s23"])

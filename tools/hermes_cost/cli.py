@@ -10,7 +10,6 @@ from .render.report import Report
 from .request import FLAGS, VIEWS, Request, parse, parser_of
 from .store.reader import open_store
 from .sync_script import (
-    Failure,
     Profile,
     __version__,
     failure_of,
@@ -25,6 +24,7 @@ from .sync_script import (
 )
 from .views import report_for
 from .views.question import Question, question_for
+from .views.sentences import health_notes
 
 EXAMPLES = """\
   hermes-cost daily --days 7
@@ -67,8 +67,9 @@ def save(name: str, chunks: Iterable[str], announce: bool) -> None:
         say(tr("Wrote {path}", path=path))
 
 
-def complain(failure: Failure) -> None:
-    say(wrapped(str(failure)), sys.stderr)
+def complain(*messages: str) -> None:
+    for message in messages:
+        say(wrapped(message), sys.stderr)
 
 
 def text_for_terminal(report: Report, currency: Currency) -> str:
@@ -100,6 +101,7 @@ def answer(request: Request, also: Sequence[Profile]) -> int:
             from .render.page import page_of
 
             page = page_of(question)
+        warnings = health_notes(store) if request.csv else []  # a CSV has no place for them
     if page:
         save(request.html, [page], announce=not (request.as_data or request.quiet))
     if request.output:
@@ -109,8 +111,7 @@ def answer(request: Request, also: Sequence[Profile]) -> int:
     elif report.headline and (report.code or not request.quiet):
         put(text_for_terminal(report, question.currency) + "\n")
     if request.output or not request.json:
-        for failure in store.failures:
-            complain(failure)
+        complain(*map(str, store.failures), *warnings)
     return report.code or max((failure.code for failure in store.failures), default=0)
 
 
@@ -139,7 +140,7 @@ def run(arguments: Sequence[str], also: Sequence[Profile] = ()) -> int:
 
         emit([json.dumps({"error": str(failure), "code": failure.code}) + "\n"])
     else:
-        complain(failure)
+        complain(str(failure))
     return failure.code
 
 
