@@ -57,8 +57,8 @@ __all__ = [
     "DAY", "DOLLAR", "EXIT_ATTENTION", "EXIT_BAD_HERMES", "EXIT_NO_DASHBOARD", "EXIT_NO_HERMES", "EXIT_USAGE",
     "EXIT_WRITE", "LOCATION_VARIABLES", "NOTHING", "PLANNED_COST", "SHOWN", "Accounts", "Failure", "Health",
     "HermesDatabase", "Ledger", "Options", "Outcome", "Price", "Pricer", "Profile", "Route", "Usage", "__version__",
-    "argument_parser", "clock", "command_for", "config_value", "counted", "digest", "failure_of", "find_ledger",
-    "full_path", "hermes_homes", "is_in_wsl", "language_for", "make_folder", "name_of", "open_accounts",
+    "argument_parser", "clock", "closed_up", "command_for", "config_value", "counted", "digest", "failure_of",
+    "find_ledger", "full_path", "hermes_homes", "is_in_wsl", "language_for", "make_folder", "name_of", "open_accounts",
     "parse_arguments", "perform", "places_to_show", "prepare_console", "printable", "profile_at", "put", "real_path",
     "replace_file", "say", "speaking", "state_folder", "text_of", "total_of", "tr", "translatable", "user_folder",
     "width_of", "wrapped", "write_output",
@@ -286,19 +286,25 @@ def width_of(text: str) -> int:
     return len(visible) + sum(unicodedata.east_asian_width(character) in "WF" for character in visible)
 
 
+def closed_up(sentences: str) -> str:
+    """Sentences are joined with a space, which Chinese does not have."""
+    return sentences.replace("。 ", "。")
+
+
 def wrapped(text: str, width: int = 80) -> str:
     """Prose within a width. Lines with aligned columns, and words, are left whole."""
-    return "\n".join(
-        line if width_of(line) <= width or "  " in line else filled(line, width) for line in text.split("\n")
-    )
+    lines = closed_up(text).split("\n")
+    return "\n".join(line if width_of(line) <= width or "  " in line else filled(line, width) for line in lines)
 
 
 def filled(line: str, width: int) -> str:
-    """Chinese may break after any character, but not before punctuation. A filler makes a wide one count twice."""
+    """Chinese may break without a space, but punctuation stays with its word. A NUL makes a wide character count 2."""
     import textwrap
 
+    closing = "[，。；：、？！）]"
+    breaks = f"( +)|(?=（)|(?<={closing}\0)(?!{closing})|(?<=[^（]\0)(?!{closing})(?=.\0)"
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False, tabsize=1)
-    wrapper.wordsep_simple_re = re.compile("( +|(?:[（“]\0?)*[^ \0]\0(?:[，。；：、？！）”]\0?)*)")
+    wrapper.wordsep_simple_re = re.compile(breaks)
     return wrapper.fill("".join(character.ljust(width_of(character), "\0") for character in line)).replace("\0", "")
 
 
@@ -6243,7 +6249,7 @@ def describe_check(result: dict[str, Any], options: Options) -> list[str]:
         about = tr("profile {profile}, data as of {time}", profile=source["profile"], time=source["data_at"] or "-")
         why = "" if source["host"] else led_by.get(source["path"])
         label = tr("Imported") if source["host"] else "Hermes"
-        found.append((label, source["path"], f"{about}; {why}" if why else about))
+        found.append((label, source["path"], tr("; ").join(filter(None, (about, why)))))
     if result["ccSwitchDb"]:
         found.append(("CC Switch", *find_dashboard(options)))
     has_ledger = os.path.exists(result["stateDb"])
@@ -6254,7 +6260,7 @@ def describe_check(result: dict[str, Any], options: Options) -> list[str]:
     for label, what, about in found:
         lines.append(label + " " * max(2, 11 - width_of(label)) + what)
         if about:
-            lines.append(f"{'':11}({about})")
+            lines.append(" " * 11 + tr("({remark})", remark=about))
     return lines
 
 

@@ -164,7 +164,7 @@ def uninstall_in(profile: Profile, dry_run: bool) -> Finding:
 def tell_finding(profile: Profile, chosen: list[Profile], finding: Finding) -> None:
     has_namesake = sum(other.name == profile.name for other in chosen) > 1
     name = f"{profile.name} ({profile.home})" if has_namesake else profile.name
-    tell(tr("Plugin in profile {name}: {state}", name=name, state=", ".join(finding.labels)))
+    tell(tr("Plugin in profile {name}: {state}", name=name, state=tr(", ").join(finding.labels)))
     for detail in finding.details:
         tell(detail)
     tell_problems(finding.problems)

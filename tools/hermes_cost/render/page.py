@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
 from ..store.spending import Spending, merged
-from ..sync_script import counted, printable, tr, translatable
+from ..sync_script import closed_up, counted, printable, tr, translatable
 from ..views import report_for
 from ..views.forecast import month_forecast
 from ..views.groups import ranked
@@ -55,7 +55,7 @@ def card(title: str, content: str, classes: str = "") -> str:
 
 
 def paragraphs(sentences: Iterable[str]) -> list[str]:
-    return [element("p", text(sentence)) for sentence in sentences]
+    return [element("p", text(closed_up(sentence))) for sentence in sentences]
 
 
 def classes_of(column: Column) -> str:
@@ -193,7 +193,7 @@ def costs_of(question: Question, problems: Sequence[str] = (), beside_dashboard:
         *store.cron_problems,
         tr("Made by hermes-cost on {time}.", time=store.calendar.minute_of(store.calendar.now)),
     ]
-    conclusion = headline(question, total) if total.labels else nothing(question)
+    conclusion = closed_up(headline(question, total) if total.labels else nothing(question))
     content = [element("h1", text(conclusion)), element("div", cards, "cards"), element("footer", paragraphs(notes))]
     style = Path(__file__).with_name("page.css").read_text("utf-8")
     return element("style", style) + "\n" + element("div", content, "costs")

@@ -18,6 +18,11 @@ from .sentences import empty_report, footnotes, headline
 RATES = ("input", "output", "cache_read", "cache_write")
 WITHOUT_RATES = ("provider", "hermes", "included")  # the sources that give a cost whole
 MILLION = 10**6
+SOURCES = (
+    translatable("user"), translatable("included"), translatable("provider"), translatable("built-in"),
+    translatable("catalogue"), translatable("hermes"), translatable("table"), translatable("fallback"),
+    translatable("unpriced"),
+)  # fmt: skip
 
 
 class Offer(NamedTuple):
@@ -80,7 +85,11 @@ def rates_text(currency: Currency, line: Line) -> str:
         phrases.append(tr("{cost} for each call", cost=currency.limit(line.fact("per_call_nano"))))
     if line.fact("tiers"):
         phrases.append(tr("other rates over {tokens} tokens", tokens=f"{line.fact('tiers')[0]['over']:,}"))
-    return "; ".join(phrases)
+    return tr("; ").join(phrases)
+
+
+def source_name(line: Line) -> str:
+    return tr(line.fact("source")) if line.fact("source") in SOURCES else ""
 
 
 def rule_for(line: Line) -> dict[str, Any]:
@@ -113,7 +122,7 @@ def prices(question: Question) -> Report:
     total = summed("total", lines)
     columns = (
         Column(translatable("at"), lambda line: line.fact("host") or line.fact("provider") or "", is_text=True),
-        Column(translatable("price from"), lambda line: line.fact("source") or "", is_text=True),
+        Column(translatable("price from"), source_name, is_text=True),
         CALLS._replace(spare=2),
         COST,
     )

@@ -58,7 +58,7 @@ def filters_of(question: Question) -> str:
         tr("job"): job_names_in(question),
     }
     given = [f"{kind} {', '.join(names)}" for kind, names in filters.items() if names]
-    return f" ({'; '.join(given)})" if given else ""
+    return tr(" ({filters})", filters=tr("; ").join(given)) if given else ""
 
 
 def job_names_in(question: Question) -> list[str]:
@@ -160,9 +160,9 @@ def price_notes(question: Question, spending: Spending) -> list[str]:
     currency, notes = question.currency, []
     if ESTIMATED in spending.kinds:
         sources = [tr(PRICE_SOURCES[source]) for source in sorted(spending.price_sources.difference(KINDS))]
-        notes.append(tr("~ estimated, from {sources}.", sources=", ".join(sources)))
+        notes.append(tr("~ estimated, from {sources}.", sources=tr(", ").join(sources)))
     if user_rates(spending):
-        notes.append(tr("user-priced: from prices.json, at {rates}.", rates=", ".join(user_rates(spending))))
+        notes.append(tr("user-priced: from prices.json, at {rates}.", rates=tr(", ").join(user_rates(spending))))
     if INCLUDED in spending.kinds:
         note = tr("included: plans, local and free models count as 0.")
         if spending.saved:

@@ -153,7 +153,8 @@ def session_findings(question: Question, earlier: Period | None, tool_use: ToolU
         line = lead_line(question, lead)
         spending = line.spending
         signs = failed_requests(spending), tool_streak(question, lead, spending, tool_use), short_answers(spending)
-        evidence = {LOOP: "; ".join(filter(None, signs)), BLOAT: bloat(spending), CACHE_FELL: falls.get(lead, "")}
+        looping = tr("; ").join(filter(None, signs))
+        evidence = {LOOP: looping, BLOAT: bloat(spending), CACHE_FELL: falls.get(lead, "")}
         findings += findings_of("session", line, evidence)
     return findings
 
