@@ -14,10 +14,10 @@ PROJECT = Path(__file__).resolve().parent.parent
 sys.path.append(str(PROJECT))
 
 from hermes_usage_sync import (  # noqa: E402
-    EXIT_INTERRUPTED,
     Failure,
     argument_parser,
     counted,
+    failure_of,
     language_for,
     prepare_console,
     say,
@@ -78,11 +78,10 @@ def main() -> None:
 
 if __name__ == "__main__":
     prepare_console()
-    try:
-        with speaking(language_for()):
+    with speaking(language_for()):
+        try:
             main()
-    except Failure as failure:
-        say(str(failure), sys.stderr)
-        sys.exit(failure.code)
-    except KeyboardInterrupt:
-        sys.exit(EXIT_INTERRUPTED)
+        except (Failure, OSError, KeyboardInterrupt) as error:
+            failure = failure_of(error)
+            say(str(failure), sys.stderr)
+            sys.exit(failure.code)
