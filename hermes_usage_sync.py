@@ -4421,13 +4421,12 @@ class Import:
         file = self.writer.file_at(header.host, path, f"{label}/{name}")
         clock_was_ahead = file.made_at > time.time() + DAY
         stale = not header.made_at or (header.made_at < file.made_at and not clock_was_ahead)
-        was_replaced = file.gone and file.made_at > 0
-        if was_replaced and (stale or header.made_at == file.made_at):
-            return None, stale
-        if was_replaced:
-            self.take_back(label)
+        if file.gone and file.made_at:  # it was replaced or deleted, and only a later export brings it back
+            stale = stale or header.made_at == file.made_at
+            if not stale:
+                self.take_back(label)
         if file.caught_up and file.checksum == header.crc:
-            self.note_as_read(file)
+            self.note_as_read(self.writer.update(file, data_at=header.made_at or self.export.saved_at))
             return None, stale
         return self.writer.update(file, remote=header.remote), stale
 

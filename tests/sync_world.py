@@ -2,8 +2,10 @@
 
 import os
 import random
+import sqlite3
 import tempfile
 import time
+import unittest
 from collections import Counter
 from contextlib import contextmanager
 from unittest import mock
@@ -13,6 +15,7 @@ from world import OURS, SECRET, Database, Machine, MachineTest, price
 import hermes_usage_sync
 
 PROXY = "http://127.0.0.1:15721/v1"
+can_alter_columns = unittest.skipIf(sqlite3.sqlite_version_info < (3, 35), "needs SQLite 3.35 to alter a column")
 VIEWS, SCHEDULED = {"script": "tools/hermes_cost"}, {"script": "tools/scheduled_sync.py"}
 
 

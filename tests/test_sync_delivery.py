@@ -6,13 +6,14 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from sync_world import ScriptTest
+from sync_world import ScriptTest, can_alter_columns
 from world import OURS, Dashboard, noon, used
 
 import hermes_usage_sync
 
 
 class Delivery(ScriptTest):
+    @can_alter_columns
     def test_old_and_new_dashboards(self):
         m = self.m
         h = m.hermes()

@@ -234,6 +234,16 @@ class Identity(ScriptTest):
         self.assertEqual(self.labels(), ["00000000000e/bots", "00000000000e/default"])
         self.assertEqual(len(self.m.json_checked("--check", code=42)["sources"]), 2)
 
+    def test_a_folder_keeps_the_exports_of_earlier_host_names(self):
+        m, box, folder = self.m, self.m.server(), self.m.home / "shared"
+        folder.mkdir()
+        for number in range(3):
+            box.hermes().call("chat", 2, at=noon(5 - number))
+            box.export_as(f"box{number}", folder / str(number))
+            m.sync_checked("--import", folder)
+        m.sync_checked("--import", folder)
+        self.assertEqual(self.sources(), ["box0/default"])
+
     def test_a_clone_is_a_machine_of_its_own_once_the_first_exports_again(self):
         vps = self.m.server()
         h = vps.hermes()

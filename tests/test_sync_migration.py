@@ -1,13 +1,15 @@
 """What release 2.0.0 stored and delivered goes on."""
 
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import released
 from released import FIXTURES, JOB, ONE_SHOTS, PRICED, START, SYNCED, UNNAMED_JOB
 from sync_world import ScriptTest, accounts_of, chat, costs_by_session, in_ledger, request_ids, stored_by
-from world import OURS, Database, noon
+from world import DAY, OURS, Database, noon
 
 DELIVERED = {session: delivered for session, (_, delivered, _) in PRICED.items()}
 TRUE = {session: true for session, (_, _, true) in PRICED.items()}
@@ -138,6 +140,23 @@ class Migration(ScriptTest):
         m.sync_checked("--import", FIXTURES / "export.json")
         vps.hermes().call("there", 1, at=noon(1))
         m.sync_checked("--import", vps.export_as("vps", export))
+
+    def test_a_format_1_export_is_as_old_as_its_file(self):
+        m, export = self.m, self.m.home / "export"
+        shutil.copyfile(FIXTURES / "export.json", export)
+        for days, code in ((0, 0), (3, 42), (1, 0)):
+            os.utime(export, (time.time() - days * DAY,) * 2)
+            m.sync_checked("--import", export)
+            m.run_checked("--check", code=code)
+
+    def test_a_server_on_2_0_0_goes_on_after_its_clone_took_its_place(self):
+        m, export = self.m, self.m.home / "export"
+        m.sync_checked("--import", self.vps.export_as("clone", export))
+        document = json.loads((FIXTURES / "export.json").read_text("ascii"))
+        sessions = document["profiles"][0]["sessions"]
+        sessions.append({**sessions[0], "id": "later"})
+        export.write_text(released.sealed(document), "ascii")
+        self.assertEqual([m.json_checked("--import", export)["inserted"] for _ in range(2)], [3, 0])
 
     def test_a_format_1_export_is_read_by_a_new_ledger_as_powershell_saves_it(self):
         text = (FIXTURES / "export.json").read_text("ascii")

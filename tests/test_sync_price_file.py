@@ -1,10 +1,15 @@
 """The user's own prices, in prices.json."""
 
 import json
+import os
 from datetime import datetime, timezone
+from pathlib import Path
+from unittest import mock
 
 from sync_world import ScriptTest, accounts_of, in_ledger
 from world import MILLION, PLAN, UNKNOWN, noon, utc
+
+import hermes_usage_sync
 
 
 def rates(dollars, **more):
@@ -143,6 +148,17 @@ class Rules(ScriptTest):
         tiers = [{"over": 999_999, **rates(3)}, {"over": 200_000, **rates(2)}, {"over": 1_000_000, **rates(9)}]
         self.m.write_prices({"model": "glm-*", **rates(1, tiers=tiers, peak={"utc": ["01:00-04:00"], "factor": 2})})
         self.assert_by_time({"2026-09-07T12:00": 3, "2026-09-07T02:00": 6})
+
+    def test_a_ledger_in_a_store_pythons_private_folder_goes_with_the_usual_folders_prices(self):
+        m, app_data = self.m, Path(self.m.env["LOCALAPPDATA"])
+        usual = app_data / "hermes-usage-sync"
+        private = app_data / "Packages/PythonSoftwareFoundation.Python.3.12_x/LocalCache/Local/hermes-usage-sync"
+        private.mkdir(parents=True)
+        ledger = str(private / "sync-state.db")
+        with mock.patch.dict(os.environ, m.env), mock.patch("sys.platform", "win32"):
+            self.assertEqual(hermes_usage_sync.prices_path(ledger), str(usual / "prices.json"))
+            (private / "prices.json").touch()
+            self.assertEqual(hermes_usage_sync.prices_path(ledger), str(private / "prices.json"))
 
     def test_a_file_as_windows_saves_it(self):
         text = json.dumps({"rules": [{"model": "模型", **rates(2)}]}, indent=2, ensure_ascii=False)

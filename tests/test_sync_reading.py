@@ -6,7 +6,7 @@ import time
 import unittest
 from contextlib import closing
 
-from sync_world import ScriptTest, in_ledger, stored_by
+from sync_world import ScriptTest, can_alter_columns, in_ledger, stored_by
 from world import COUNTERS, ROUTE, SECRET, noon, used
 
 
@@ -174,6 +174,7 @@ class Reading(ScriptTest):
             )
             self.m.sync_checked()
 
+    @can_alter_columns
     def test_a_file_without_a_call_counter_counts_its_replies(self):
         m, h = self.m, self.m.hermes(shape="sessions-only")
         h.call("a", 3, at=noon(3), every=60)
