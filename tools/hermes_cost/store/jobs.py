@@ -67,7 +67,7 @@ def job_names(store: Store, files: frozenset[int] | None = None) -> dict[str, st
 
 
 def failures_with_calls(store: Store, scope: Scope) -> dict[str, int]:
-    table, condition = store.source_for(scope, "lead")
+    table, condition = store.table_for(scope, "lead")
     sql = f"""
         SELECT link.job, COUNT(*) FROM cost_executions
         CROSS JOIN cost_links AS link USING (session) WHERE status = 'failed' AND EXISTS (
@@ -79,7 +79,7 @@ def failures_with_calls(store: Store, scope: Scope) -> dict[str, int]:
 
 def run_counts(store: Store, scope: Scope) -> dict[str, RunCount]:
     query = store.ledger.query
-    table, condition = store.source_for(scope, "lead")
+    table, condition = store.table_for(scope, "lead")
     sql = f"SELECT job, COUNT(DISTINCT lead) FROM {table} WHERE job > '' AND {condition} GROUP BY job"
     runs, failures = Counter(dict(query(sql))), Counter(failures_with_calls(store, scope))
     for job, count, failed in query(
@@ -98,7 +98,7 @@ def run_counts(store: Store, scope: Scope) -> dict[str, RunCount]:
 
 def runs_of(store: Store, scope: Scope, job: str, most: int | None = None) -> list[JobRun]:
     """The latest first."""
-    table, condition = store.source_for(scope, "lead")
+    table, condition = store.table_for(scope, "lead")
     starts = f"SELECT DISTINCT started_at FROM {table} WHERE job = ?1 AND {condition} ORDER BY 1 DESC LIMIT ?2"
     with_calls = f"""
         SELECT started_at, {LEAD_NAME}, {STATUS}, GROUP_CONCAT(DISTINCT file), {LAST_MODEL}, {store.sums} FROM {table}

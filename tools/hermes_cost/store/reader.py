@@ -153,7 +153,7 @@ class Store:
         starts = [f"{column} >= {moment}" for moment in (opens, scope.start) if moment]
         return starts + [f"{column} < {moment}" for moment in (closes, scope.end) if moment is not None]
 
-    def source_for(self, scope: Scope, *dimensions: str) -> tuple[str, str]:
+    def table_for(self, scope: Scope, *dimensions: str) -> tuple[str, str]:
         """The smallest table that can tell these dimensions apart within the scope, and the condition to put on it."""
         by_session = scope.jobs is not None or not {"job", "lead", "session"}.isdisjoint(dimensions)
         by_task = scope.auxiliary or not {"task", "route"}.isdisjoint(dimensions)
@@ -167,13 +167,13 @@ class Store:
 
     @property
     def amounts(self) -> dict[str, str]:
-        """The numbers of a Spending by name, as SQL on the table of `source_for`."""
+        """The numbers of a Spending by name, as SQL on the table of `table_for`."""
         as_cost = f"as_cost(first_at, {COUNTS})" if self.as_route else "0"
         return {**{name: name for name in AMOUNTS}, "saved": f"list_nano * (label = '{INCLUDED}')", "as_cost": as_cost}
 
     @property
     def sums(self) -> str:
-        """What to select from the table of `source_for`, for `spending_in`."""
+        """What to select from the table of `table_for`, for `spending_in`."""
         sums = ", ".join(f"SUM({amount}) AS {name}" for name, amount in self.amounts.items())
         return f"{sums}, {LIST_OF_LABELS} AS label"
 
@@ -195,7 +195,7 @@ class Store:
 
         The inner query adds up by column, so that Python names each sum only once. SQLite holds them, not we.
         """
-        table, condition = self.source_for(scope, *dimensions)
+        table, condition = self.table_for(scope, *dimensions)
         columns = [COLUMN_OF.get(dimension, dimension) for dimension in dimensions]
         keys = [f"key_{dimension}" for dimension in dimensions]
         cells = [f"{name}_in({COLUMN_OF[name]})" if name in COLUMN_OF else name for name in dimensions]
@@ -221,7 +221,7 @@ class Store:
         return dict(groups)
 
     def total(self, scope: Scope, latencies: bool = False) -> Spending:
-        table, condition = self.source_for(scope)
+        table, condition = self.table_for(scope)
         joined = "GROUP_CONCAT(latencies)" if latencies else "NULL"
         ((milliseconds, *cells),) = self.ledger.query(f"SELECT {joined}, {self.sums} FROM {table} WHERE {condition}")
         total = Spending() if cells[0] is None else spending_in(cells)

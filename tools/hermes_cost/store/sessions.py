@@ -77,11 +77,11 @@ def family_of(store: Store, sessions: Iterable[int]) -> frozenset[int]:
 
 def dearest_leads(store: Store, scope: Scope, most: int | None = None) -> Iterator[LeadSpending]:
     """SQLite does the sorting, so that the whole history is never in memory."""
-    table, condition = store.source_for(scope, "lead")
+    table, condition = store.table_for(scope, "lead")
     if most:  # picking the few by their cost alone is much quicker than adding up everything for all
         sql = f"SELECT lead FROM {table} WHERE {condition} GROUP BY {LEAD} ORDER BY {DEAREST_FIRST} LIMIT ?"
         leads = frozenset(lead for (lead,) in store.ledger.query(sql, [most]))
-        table, condition = store.source_for(scope._replace(leads=leads), "lead")
+        table, condition = store.table_for(scope._replace(leads=leads), "lead")
     sql = f"""
         SELECT lead, GROUP_CONCAT(DISTINCT file), MAX(session != lead), {store.sums} FROM {table}
         WHERE {condition} GROUP BY {LEAD} ORDER BY {DEAREST_FIRST}, lead"""

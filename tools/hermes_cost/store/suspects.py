@@ -32,7 +32,7 @@ def suspects(store: Store, scope: Scope, least: Thresholds, most: int) -> list[i
     bloated = f"{PROMPT} >= {least.much_input} AND ({lopsided})"
     terse = f"SUM(calls) >= {least.loop_calls} AND {OUTPUT} < SUM(calls) * {least.short_answer}"
     fits = f"({bloated} OR {terse} OR SUM(failed) >= {least.failed_requests})"
-    table, condition = store.source_for(scope, "lead")
+    table, condition = store.table_for(scope, "lead")
     sql = f"""
         SELECT lead FROM {table} WHERE {condition} GROUP BY {LEAD} HAVING {fits} OR SUM(calls) >= {least.long_streak}
         ORDER BY {fits} DESC, SUM(cost_nano) DESC LIMIT ?"""
@@ -41,7 +41,7 @@ def suspects(store: Store, scope: Scope, least: Thresholds, most: int) -> list[i
 
 def chats_begun_before(store: Store, scope: Scope, moment: float, least_input: int) -> dict[int, Spending]:
     """By lead, what those that are no cron run spent within the scope."""
-    table, condition = store.source_for(scope, "lead")
+    table, condition = store.table_for(scope, "lead")
     sql = f"""
         SELECT lead, {store.sums} FROM {table} WHERE job = '' AND started_at < ? AND {condition}
         GROUP BY {LEAD} HAVING {PROMPT} >= ?"""

@@ -43,7 +43,7 @@ def failure_streaks(store: Store, scope: Scope, failed_after: float) -> list[Str
 def earlier_hours(store: Store, scope: Scope, count: int, *columns: str) -> dict[tuple[Any, ...], dict[int, int]]:
     """For each value of the columns, the cost of each hour with any, by how many hours ago it ended: 1 to `count`."""
     now = store.calendar.now
-    table, condition = store.source_for(scope._replace(period=None, start=now - (count + 1) * HOUR, end=now - HOUR))
+    table, condition = store.table_for(scope._replace(period=None, start=now - (count + 1) * HOUR, end=now - HOUR))
     sql = f"""
         SELECT CAST((? - first_at) / {HOUR} AS INTEGER) AS ago, SUM(cost_nano), {", ".join(columns)} FROM {table}
         WHERE {condition} AND cost_nano > 0 GROUP BY ago, {", ".join(columns)}"""
