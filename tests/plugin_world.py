@@ -49,7 +49,7 @@ class OldGateway:
         self._db = SimpleNamespace(db_path=home / "state.db")
         self.peek_session_id = sessions.get
 
-    def _normalize_table_for_session_key(self, source):
+    def _normalize_source_for_session_key(self, source):
         return source
 
     def _session_key_for_source(self, source):

@@ -81,7 +81,7 @@ def sender_of(message: Message, home: str) -> Asker:
     A gateway that serves several profiles counts the chats of all in its own database.
     """
     source, gateway, store = message
-    key = gateway._session_key_for_source(gateway._normalize_table_for_session_key(source))
+    key = gateway._session_key_for_source(gateway._normalize_source_for_session_key(source))
     session_home = os.path.dirname(store._db.db_path)
     return Asker(Place.MESSAGING, home, store.peek_session_id(key) or "", session_home, longest_reply_to(message))
 
