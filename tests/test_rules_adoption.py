@@ -5,7 +5,7 @@ import random
 from rule_cases import KEY, T, TableTest, at, calls
 
 import hermes_usage_sync as sync
-from hermes_usage_sync import DeliveredCounter, DeliveredSession, Usage
+from hermes_usage_sync import Usage
 
 FROM_THE_LOG, FROM_2_0_0 = 0, None  # in place of an entry's counter
 
@@ -66,47 +66,71 @@ class Cut(TableTest):
             self.assertGreaterEqual(min(min(entry.usage) for entry in early + late), 0)
 
 
+def delivered(counter=None, session=(None, sync.NOTHING), strays=(), shown=(), horizon=None):
+    """`session` is the time of its newest row without a record, and the sums of its rows that name no counter."""
+    counters, (newest, usage) = {KEY: counter} if counter else {}, session
+    return sync.Delivered(counters, strays, sync.DeliveredSession(at(newest) or 0, usage), set(shown), at(horizon) or 0)
+
+
+def up_to(count, last, rows_left=None):
+    return sync.DeliveredCounter(at(last), calls(count), calls(rows_left or count))
+
+
 class Judge(TableTest):
-    def due(self, chat, counters, session, horizon=None):
-        inherited, due = sync.judge(chat, counters, session, at(horizon) or 0)
+    def due(self, chat, dashboard):
+        inherited, due = sync.judge(chat, dashboard)
         self.assertEqual(usage_of(inherited + due), usage_of(chat))
         return usage_of(due)
 
     def test_a_row_with_its_counters_state_tells_how_far_it_was_delivered(self):
-        def delivered(count, last, rows_left=None):
-            tokens = sum(calls(rows_left or count).tokens)
-            return {KEY: DeliveredCounter(at(last), calls(count), tokens)}, DeliveredSession(at(last))
-
         chat = entries(*CHAT)
         self.assert_cases(
             self.due,
-            ("never delivered", chat, {}, DeliveredSession(), calls(10)),
-            ("all delivered", chat, *delivered(10, 2020), calls(0)),
-            ("it went on", chat, *delivered(4, 1010), calls(6)),
-            ("all but one row are rolled up", chat, *delivered(4, 1010, rows_left=1), 1005, calls(6)),
-            ("the state counts, and not the estimated times", chat, *delivered(9, 10), calls(1)),
-            ("restored, and then it went on", chat, *delivered(20, 1500), calls(3)),
+            ("never delivered", chat, delivered(), calls(10)),
+            ("all delivered", chat, delivered(up_to(10, 2020)), calls(0)),
+            ("it went on", chat, delivered(up_to(4, 1010)), calls(6)),
+            ("all but one row are rolled up", chat, delivered(up_to(4, 1010, rows_left=1), horizon=1005), calls(6)),
+            ("the state counts, and not the estimated times", chat, delivered(up_to(9, 10)), calls(1)),
+            ("restored, and then it went on", chat, delivered(up_to(20, 1500)), calls(3)),
+        )
+
+    def test_where_states_mislead_the_records_decide(self):
+        chat = entries((1, 0, 0), (1, 10, 10), (1, 2000, 2000), (1, 2010, 2010), latency_ms=900)
+        self.assert_cases(
+            self.due,
+            ("restored, and then it went past that state", chat, delivered(up_to(3, 20), shown={1, 2}), calls(2)),
+            ("a copy delivered them under a lower state", chat, delivered(up_to(1, 10), shown={1, 2, 3, 4}), calls(0)),
         )
 
     def test_other_rows_are_subtracted(self):
         chat, one_row = entries(*CHAT, counter=FROM_2_0_0), calls(7)._replace(calls=1)
         self.assert_cases(
             self.due,
-            ("all delivered", chat, {}, DeliveredSession(at(2020), calls(10)), calls(0)),
-            ("more than Hermes has", chat, {}, DeliveredSession(at(2020), calls(12)), calls(0)),
-            ("it went on", chat, {}, DeliveredSession(at(1040), calls(7)), calls(3)),
-            ("a row for several calls", chat, {}, DeliveredSession(at(1040), one_row), calls(3)),
-            ("a row dated at its import", chat, {}, DeliveredSession(at(5000), one_row), calls(3)),
-            ("a rest without tokens", chat, {}, DeliveredSession(at(10), calls(10)._replace(calls=1)), calls(0)),
+            ("all delivered", chat, delivered(session=(2020, calls(10))), calls(0)),
+            ("more than Hermes has", chat, delivered(session=(2020, calls(12))), calls(0)),
+            ("it went on", chat, delivered(session=(1040, calls(7))), calls(3)),
+            ("a row for several calls", chat, delivered(session=(1040, one_row)), calls(3)),
+            ("a row dated at its import", chat, delivered(session=(5000, one_row)), calls(3)),
+            ("a rest without tokens", chat, delivered(session=(10, calls(10)._replace(calls=1))), calls(0)),
+            ("delivered under another counter", entries(*CHAT), delivered(strays=[up_to(7, 1040)]), calls(3)),
+            ("a counter from before it began", entries(*CHAT), delivered(strays=[up_to(7, -60)]), calls(10)),
         )
 
     def test_only_what_has_no_session_is_judged_by_time(self):
-        chat, logged = entries(*CHAT), entries((1, 0, 0), (1, 2000, 2000), counter=FROM_THE_LOG, latency_ms=900)
+        chat = entries(*CHAT)
         self.assert_cases(
             self.due,
-            ("all rolled up", chat, {}, DeliveredSession(), 3000, calls(0)),
-            ("partly rolled up", chat, {}, DeliveredSession(), 900, calls(8)),
-            ("partly rolled up, with later rows", chat, {}, DeliveredSession(at(1040), calls(5)), 900, calls(3)),
-            ("uncounted calls after the last row", logged, {}, DeliveredSession(at(1040)), calls(1)),
-            ("uncounted calls that are rolled up", logged, {}, DeliveredSession(), 3000, calls(0)),
+            ("all rolled up", chat, delivered(horizon=3000), calls(0)),
+            ("partly rolled up", chat, delivered(horizon=900), calls(8)),
+            ("partly rolled up, with later rows", chat, delivered(session=(1040, calls(5)), horizon=900), calls(3)),
+        )
+
+    def test_a_call_that_only_a_log_has(self):
+        logged = entries((1, 0, 0), (1, 2000, 2000), counter=FROM_THE_LOG, latency_ms=900)
+        self.assert_cases(
+            self.due,
+            ("never delivered", logged, delivered(), calls(2)),
+            ("it has its row", logged, delivered(shown={2}), calls(1)),
+            ("it may be in a row without a record", logged, delivered(session=(1040, calls(0))), calls(1)),
+            ("rolled up", logged, delivered(horizon=3000), calls(0)),
         )
