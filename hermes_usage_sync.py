@@ -269,7 +269,9 @@ def places_to_show(nano: int) -> int:
 
 def money(nano: int) -> str:
     places = places_to_show(abs(nano)) if 0 < abs(nano) < DOLLAR else 2
-    return f"{'-' if nano < 0 else ''}${abs(nano) / DOLLAR:,.{places}f}"
+    unit = DOLLAR // 10**places
+    rounded = (abs(nano) + unit // 2) // unit * unit  # a half goes up, as in the views
+    return f"{'-' if nano < 0 else ''}${rounded / DOLLAR:,.{places}f}"
 
 
 def clock(moment: float) -> str:
@@ -728,10 +730,13 @@ def find_dashboard(options: Options) -> tuple[str, str]:
 
 
 def command_for(installed_name: str) -> str:
-    """How to run one of the other tools: by its name where pip has installed it, and in a download by its path."""
-    tool = {"hermes-usage-install": "tools/install.py", "hermes-cost": "tools/hermes_cost"}[installed_name]
-    is_download = os.path.exists(os.path.join(os.path.dirname(os.path.abspath(__file__)), tool))
-    return f"python {tool}" if is_download else installed_name
+    """How to run one of our commands: by its name where pip has installed it, and in a download by its path."""
+    paths = {
+        "hermes-usage-sync": "hermes_usage_sync.py", "hermes-usage-install": "tools/install.py",
+        "hermes-cost": "tools/hermes_cost",
+    }
+    is_download = os.path.exists(os.path.join(os.path.dirname(os.path.abspath(__file__)), "tools", "install.py"))
+    return f"python {paths[installed_name]}" if is_download else installed_name
 
 
 def find_ledger(options: Options) -> str:
