@@ -6460,8 +6460,9 @@ def argument_parser(prog: str, usage: str | None, description: str, epilog: str 
         def __init__(self, prog: str) -> None:
             super().__init__(prog, width=80)
 
-        def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: str | None = None) -> None:
-            super().add_usage(usage, actions, groups, tr("usage: ") if prefix is None else prefix)
+        def format_help(self) -> str:
+            """Translated afterwards, to the same width, since argparse indents by characters and not by columns."""
+            return super().format_help().replace("usage: ", tr("usage: "), 1)
 
         def start_section(self, heading: str | None) -> None:
             if heading in ("options", "optional arguments"):
