@@ -191,6 +191,15 @@ class Views(ChineseTest, CostTest):
             self.assertIn("cost_usd", rows[0])
             self.assertNotRegex(str(rows), HAN)
 
+    def test_the_guides_prices_in_yuan(self):
+        guide = (PROJECT / "docs/README.zh-CN.md").read_text("utf-8")
+        self.m.hermes().call("chat", model="qwen-max", tokens=(1_000_000, 100_000, 0, 0))
+        self.m.write_prices()
+        (self.m.state / "prices.json").write_text(re.search("(?s)```json(.*?)```", guide)[1], "utf-8")
+        self.assertIn(re.search("(?s)hermes_cost prices\n(.*?)……", guide)[1], self.said_checked("prices"))
+        self.m.run_checked()
+        self.assertAlmostEqual(self.m.dashboard.totals().cost, 1.40)
+
 
 class Chat(ChineseTest, PluginTest):
     def test_it_follows_hermes_display_language_and_fits_a_phone(self):
@@ -212,6 +221,10 @@ class Installer(ChineseTest, InstallerTest):
                 self.assertEqual(cli.main(line.split()), 0)
             self.assert_chinese(re.sub("(?m)^  .*", "", printed.getvalue()))  # those lines are paths and commands
         self.assertIn("错误：", self.install_checked("plugin", "--profile", "absent", code=10, **CHINESE))
+
+    def test_a_long_usage_line_goes_on_under_its_first_option(self):
+        first, second, *_ = self.m.run_checked("setup", "-h", script="tools/install.py", **CHINESE).stdout.splitlines()
+        self.assertEqual(width_of(first.partition("[")[0]), second.index("["))
 
 
 class Wrapping(unittest.TestCase):
