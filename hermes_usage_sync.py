@@ -1503,13 +1503,31 @@ def shift_of(burst: list[Record], timelines: dict[str, Timeline], usual: int) ->
     )
 
 
+def shift_to_spare_reply(burst: list[Record], spare: dict[str, list[float]], after: float, usual: int) -> int | None:
+    """One reply is enough if no other record explains it, and it is later than the record before these."""
+    for record in burst[:20]:
+        shifts = shifts_to(spare[record.session], record.at, REPLY_SLACK) if record.status is None else set()
+        if possible := [shift for shift in shifts if record.at - shift > after + REPLY_SLACK]:
+            return min(possible, key=lambda shift: abs(shift - usual))
+    return None
+
+
 def in_true_time(
-    records: list[Record], timelines: dict[str, Timeline], shift: int | None
+    records: list[Record], timelines: dict[str, Timeline], shift: int | None, latest: float
 ) -> tuple[list[Record], int | None]:
-    """Moves agent.log's records to our clock, given the last known shift. Also returns the new last one.
+    """Moves agent.log's records to our clock, given the last known shift and time. Also returns the new last shift.
 
     A change of zone makes the clock jump, so the records of one burst of activity have one shift.
     """
+
+    @lru_cache(maxsize=1)
+    def spare_replies(shift: int) -> dict[str, list[float]]:
+        spare = {}
+        for name, its_records in grouped(records, attrgetter("session")).items():
+            logged = sorted(record.at - shift for record in its_records)
+            spare[name] = [moment for moment in timelines[name].replies if not near(logged, moment)]
+        return spare
+
     bursts: list[list[Record]] = []
     for record in records:
         if not bursts or abs(record.at - bursts[-1][-1].at) > QUARTER_HOUR / 2:
@@ -1518,8 +1536,12 @@ def in_true_time(
     told: list[int | None] = []
     usual = shift or 0
     for burst in bursts:
-        told.append(shift_of(burst, timelines, usual))
-        usual = next(known for known in (told[-1], usual) if known is not None)
+        its_shift = shift_of(burst, timelines, usual)
+        if its_shift is None:
+            its_shift = shift_to_spare_reply(burst, spare_replies(usual), latest, usual)
+        told.append(its_shift)
+        usual = usual if its_shift is None else its_shift
+        latest = burst[-1].at - usual
     shift = next((known for known in (shift, *told) if known is not None), None)
     moved = []
     for burst, its_shift in zip(bursts, told):
@@ -1557,10 +1579,10 @@ class Logs:
     def records_in(self, files: list[BinaryIO], by_plugin: bool, places: list[list[int]]) -> Iterator[Record]:
         """Adds to `places` how far each file was read."""
         word, parse = (b'"time"', record_in_call_log) if by_plugin else (b": API call ", record_in_agent_log)
-        began = None
+        began = 0.0
         for file in files:
             with suppress(OSError):
-                began = first_time_in(file) if began is None else began
+                began = began or first_time_in(file)
                 for before, line, after in new_lines(file, self.bookmark.places, word):
                     try:
                         record = parse(before, line, after)
@@ -1581,7 +1603,7 @@ class Logs:
                 unexplained = [moment for moment in self.database.counter_times(name) if abs(moment - latest) > 1]
                 timelines[name] = Timeline(self.database.replies(name, since), unexplained)
         if not records[0].by_plugin:
-            records, shift = in_true_time(records, timelines, self.bookmark.shift)
+            records, shift = in_true_time(records, timelines, self.bookmark.shift, latest)
             self.bookmark = self.bookmark._replace(shift=shift, latest=records[-1].at)
         records = [record._replace(replied=near(timelines[record.session].replies, record.at)) for record in records]
         # What may be a chat's text is kept only if it may also be a counted call.
@@ -3155,10 +3177,13 @@ def sums_of(records: Sequence[Record]) -> tuple[int, ...]:
     return tuple(map(sum, zip(*(record.sums for record in records)))) or (0, 0, 0, 0)
 
 
+def as_logged(usage: Usage) -> tuple[int, ...]:
+    return usage.calls, usage.prompt_tokens, usage.output_tokens, usage.cache_read_tokens
+
+
 def spare(usage: Usage, records: Sequence[Record]) -> tuple[int, ...]:
     """The calls and tokens that are left of some usage when these records are taken from it."""
-    whole = usage.calls, usage.prompt_tokens, usage.output_tokens, usage.cache_read_tokens
-    return tuple(map(sub, whole, sums_of(records)))
+    return tuple(map(sub, as_logged(usage), sums_of(records)))
 
 
 def choose_records(usage: Usage, records: list[Record]) -> list[Record]:
@@ -4302,7 +4327,9 @@ class Collector:
             self.attempt(step)
 
     def book_leftovers(self) -> None:
-        for number, as_of in self.read.items():
+        """A profile that has been renamed or removed will count nothing more."""
+        gone = [] if self.failures else [file.id for file in self.writer.files.values() if file.gone]
+        for number, as_of in {**dict.fromkeys(gone, time.time()), **self.read}.items():
             self.keeper.recorder.book_leftovers(self.writer.files[number], as_of)
         self.writer.flush()
 
@@ -5312,7 +5339,9 @@ def refitted(entries: list[Entry], usage: Usage) -> list[Entry]:
 def cut(entries: list[Entry], due: Usage) -> tuple[list[Entry], list[Entry]]:
     """Entries as those that were delivered and the last ones, which hold what is `due`. A part cut off has the id 0."""
     total = total_of([entry.usage for entry in entries])
-    due = due.lower(total)
+    # Where a log does not tell cache writes from fresh input, the two may have been divided in another way.
+    moved = max(0, due.cache_write_tokens - total.cache_write_tokens) - max(0, due.input_tokens - total.input_tokens)
+    due = due.plus(Usage(input_tokens=moved, cache_write_tokens=-moved)).lower(total)
     if not any(due.tokens):
         return entries, []
     if due.tokens == total.tokens:
@@ -5349,7 +5378,7 @@ def due_of_counter(entries: list[Entry], delivered: DeliveredCounter, shown: set
     unshown = list(takewhile(lambda entry: entry.id not in shown, reversed(entries)))
     later = [entry for entry in unshown if int(entry.first_at) > delivered.at]
     sure = total_of([entry.usage for entry in later if entry.latency_ms is not None])
-    is_enough = due.calls > sure.calls or (due.calls, due.output_tokens) == (sure.calls, sure.output_tokens)
+    is_enough = due.calls > sure.calls or as_logged(due) == as_logged(sure)
     is_possible = due.calls <= sum(entry.usage.calls for entry in unshown) and entries[-1].last_at >= delivered.at
     if is_enough and is_possible and not reached.falls_short_of(delivered.reached):
         return due

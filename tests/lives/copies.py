@@ -108,6 +108,8 @@ def clone(life):
     profile = life.add_profile(original.host, next(life.names), "current")
     life.tell(f"{profile} from {original}")
     put_logs(profile, backup_of(original))
+    for attempt in life.truth.attempts:  # a line that is left only in the clone's log gives its call no detail
+        attempt.offered |= attempt.counted
     calls(life, profile)
 
 
@@ -170,6 +172,7 @@ def copy_and_go_on(life):
         return
     life.sync()
     twin = life.add_profile(original.host, next(life.names), original.shape)
+    twin.logs = original.logs
     put_back(life, twin, backup_of(original))
     life.tangled = True
     if is_fully_logged(life, original):

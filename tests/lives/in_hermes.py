@@ -13,6 +13,7 @@ def calls(life, profile=None, auxiliary=True):
     session = dice.choice([*known, *known, next(life.names), "api-1234"])
     if auxiliary and profile.shape == "current" and dice.random() < 0.25:
         life.spend(profile, session, HELPER, task=dice.choice(("vision", "compression")))
+        profile.sql("UPDATE sessions SET model = ? WHERE model = ?", MODELS[0], HELPER)
     else:
         main_loop_calls(life, profile, session)
 

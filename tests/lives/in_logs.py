@@ -69,8 +69,11 @@ def failures(life):
 
 
 def deleted_before_the_next_sync(life):
+    """Only a call that Hermes still has can tell the log's zone, so one comes first."""
+    profile, session, _ = logged_chat(life)
     life.sync()
-    profile, session, attempts = logged_chat(life)
+    session = life.dice.choice((session, next(life.names)))
+    attempts = main_loop_calls(life, profile, session)
     profile.delete(session)
     for attempt in attempts:
         attempt.counted = False

@@ -64,6 +64,8 @@ class Truth:
         self.writes_known = True  # no call with cache writes rests on a line alone
 
     def add(self, attempt):
+        """A call that is dated before an earlier one may lose its detail."""
+        attempt.offered = any(other.at > attempt.at for other in self.attempts)
         self.attempts.append(attempt)
         return attempt
 
@@ -121,16 +123,21 @@ class Truth:
         if self.writes_known:
             assert_same_counts("tokens", *({"written": sum(row.written for row in each)} for each in (rows, true)))
         shown_cost, true_cost = (sum(row.cost for row in each) for each in (rows, true))
-        assert abs(shown_cost - true_cost) < 1e-6, f"cost: {shown_cost} for {true_cost}"
+        assert abs(shown_cost - true_cost) < self.cost_tolerance(), f"cost: {shown_cost} for {true_cost}"
         if self.per_call and self.days_known:
             assert_same_counts("days", days_of(rows), days_of(true))
+
+    def cost_tolerance(self):
+        """A call that is not counted is priced like another, whose tokens may be a rounded share."""
+        return 1e-6 + sum(cost_of(attempt.tokens) for attempt in self.attempts if not attempt.counted) / 2000
 
     def assert_rows_are_their_calls(self, rows, calls):
         missing = Counter(map(identity, calls)) - Counter(map(identity, rows))
         assert not missing, f"no row is the call {list(missing)[:3]}"
         costs = {identity(row): row.cost for row in rows}
+        tolerance = self.cost_tolerance()
         for call in calls:
-            assert abs(costs[identity(call)] - call.cost) < 1e-6, f"{call} costs {costs[identity(call)]}"
+            assert abs(costs[identity(call)] - call.cost) < tolerance, f"{call} costs {costs[identity(call)]}"
 
     def assert_records_are_true(self, rows):
         """A row with a latency or a failure claims to be one attempt."""
