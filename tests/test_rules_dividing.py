@@ -29,6 +29,9 @@ class Times(TableTest):
             ("a clock that stepped back", growth(3, 1, 4, after=5), (4, 4)),
             ("a seed goes by its session", growth(3, 0, 0, loose=True), 0, 50, (0, 50)),
             ("a total goes by its session", growth(3, None, None, loose=True), 2, 50, (2, 50)),
+            ("a seed with a later reply", growth(3, 0, 0, 20, loose=True), 0, 50, (20, 50)),
+            ("a seed whose session has no end", growth(3, 5, 7, loose=True), 2, (5, 7)),
+            ("a counter without a last time", growth(3, 5, None, loose=True), 2, (5, 5)),
             ("only the start is known", growth(3, None, None, loose=True), 2, (2, 2)),
             ("nothing is known", growth(3, None, None, loose=True), None, (100, 100)),
             ("nothing later is known, and it is recent", growth(3, 0, 0, 50, loose=True), 0, 50, (50, 100)),
@@ -51,6 +54,8 @@ class Times(TableTest):
             ("copies made by a compaction", [0, 50, *burst, 4000], three, [[0, 50, 4000]]),
             ("deleted replies", [3900, 4000], growth(5, 0, 4000), [[0, 1950, 3900, 3900, 4000]]),
             ("two routes", [0, 9, 1000, 2000, 4000], three, growth(2, 1000, 2000), [[0, 9, 4000], [1000, 2000]]),
+            ("auxiliary calls far from any reply", [9000], growth(2, 0, 4000, route=VISION), [[0, 4000]]),
+            ("a bill without calls", [9], growth(0, 0, 50, route=VISION), [[50]]),
             ("auxiliary calls", [0, 9, 20, 4000], growth(4, 0, 4000, route=VISION), [[0, 9, 20, 4000]]),
         )
 

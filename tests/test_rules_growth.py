@@ -5,6 +5,7 @@ from rule_cases import (
     KEY,
     MAIN,
     OTHER_KEY,
+    REVIEW,
     THERE,
     VISION,
     T,
@@ -115,6 +116,8 @@ class Cap(TableTest):
         booked = [snapshot(5, 5), snapshot(5, 10, first=6, key=OTHER_KEY), total_snapshot(10, 10)]
         grown, restored = counter(7, last=20), counter(1, 6, 6, OTHER_KEY)
         same, new, seed = counter(5, 6, 10, OTHER_KEY), counter(2, 15, 20, key=9), counter(2, 0, 20, key=9)
+        old = counter(2, 2, 3, key=9)
+        booked += [snapshot(9, 30, THERE), total_snapshot(14, 30, THERE), snapshot(9, 9, live=0)]  # not this file's now
         self.assert_cases(
             lambda reading: sync.surely_grown(reading, booked, HERE),
             ("nothing fell, so the total tells", reading_of(12, grown, same), set()),
@@ -122,8 +125,17 @@ class Cap(TableTest):
             ("another counter is gone", reading_of(7, grown), {KEY}),
             ("a new counter after a restore", reading_of(7, counter(5, last=5), new), {9}),
             ("a seed's times say nothing", reading_of(7, counter(5, last=5), seed), set()),
+            ("an old counter that a restore brought back", reading_of(7, counter(5, last=5), old), set()),
             ("a row is damaged", reading_of(12, grown, same, problem="impossible counts"), {KEY}),
             ("the total is lost", reading_of(0, grown, same, source="recovered"), {KEY}),
+        )
+
+    def test_a_seed_has_surely_grown_only_where_its_total_is_lost(self):
+        booked, seed = [snapshot(5, 5, first=0), total_snapshot(5, 5)], counter(7, 0, 20)
+        self.assert_cases(
+            lambda reading: sync.surely_grown(reading, booked, HERE),
+            ("damaged", reading_of(7, seed, problem="impossible counts"), set()),
+            ("recovered", reading_of(0, seed, source="recovered"), {KEY}),
         )
 
     def test_main_loop_growth_stays_within_the_total(self):
@@ -187,12 +199,14 @@ class SessionGrowth(TableTest):
 
     def test_auxiliary_calls_are_not_capped(self):
         reading = reading_of(5, counter(5, last=5), counter(4, 2, 90, OTHER_KEY, VISION))
+        review = reading_of(5, counter(5, last=5), counter(4, 2, 90, OTHER_KEY, REVIEW))
         booked = [*self.BOOKED, snapshot(1, 2, first=2, key=OTHER_KEY)]
         self.assert_cases(
             self.grown,
             ("the first", reading, self.BOOKED, [(OTHER_KEY, calls(4), None)]),
             ("later ones", reading, booked, [(OTHER_KEY, calls(3), 2)]),
             ("they are after the last read", reading, booked, Witness(HERE, at(60)), [(OTHER_KEY, calls(3), 60)]),
+            ("but a review is counted when it ends", review, booked, Witness(HERE, at(60)), [(OTHER_KEY, calls(3), 2)]),
         )
 
     def test_an_absurd_cost_is_dropped(self):

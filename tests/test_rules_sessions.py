@@ -45,14 +45,20 @@ class Identity(TableTest):
         )
 
     def test_without_a_shared_beginning_a_reply_tells(self):
-        by_counter = namesake(0, snapshot(5, 9), total_snapshot(5, 9))
+        by_counter = namesake(0, snapshot(5, 9, THERE), total_snapshot(5, 9, THERE))
+        in_this_file = namesake(0, snapshot(5, 9), total_snapshot(5, 9))
         by_reply = namesake(0, total_snapshot(5, 9))
         recovered = session(0, start=3, source="recovered")
+        with_counter = recovered._replace(counters=[counter(1, 50, 50, OTHER_KEY)])
         self.assert_cases(
             self.same,
             ("a reply just after the counter's last call", recovered, [by_counter], [3, 9.1], 1),
+            ("recovered with other counters", with_counter, [by_counter], [3, 9.1], 1),
+            ("this file's own session, without its rows", session(5, start=3), [in_this_file], [9.1], 1),
+            ("another file's, and not recovered", session(5, start=3), [by_counter], [9.1], None),
             ("no reply near it", recovered, [by_counter], [3, 10], None),
             ("the very reply that dated the total", session(5, start=3), [by_reply], [9], 1),
+            ("that reply, and it has counters by now", session(6, counter(1, 50, 50), start=3), [by_reply], [9], 1),
             ("only near that reply", session(5, start=3), [by_reply], [9.1], None),
             ("both have counters of their own", session(1, counter(1, 9), start=8), [by_counter], [9], None),
         )
@@ -64,6 +70,9 @@ class Identity(TableTest):
             ("it began before the other ended", session(5, counter(5), start=0), [undated], 1),
             ("it began afterwards", session(1, counter(1, 51, 51), start=50), [undated], None),
             ("it has no start either", session(5, start=None), [undated], 1),
+            ("the other has only its start", session(5, counter(5, 50, 50), start=None), [namesake(0)], None),
+            ("the other has no time at all", session(5), [namesake(None)], 1),
+            ("their counters can be compared", session(5, counter(5, 2)), [namesake(None, snapshot(5, 9))], None),
         )
 
     def test_among_several_namesakes(self):
@@ -122,6 +131,7 @@ class SortingOut(TableTest):
             return sync.sort_out(session(own, *counters), at(0)).rest
 
         voice, vision = counter(2, key=2, route=VOICE), counter(1, key=3, route=VISION)
+        seeded_twice, more = [counter(4, 0), counter(4, 0, key=OTHER_KEY)], Usage(0, 0, 90)
         self.assert_cases(
             rest,
             ("a task that counts in both", 7, counter(5), voice, vision, calls(0)),
@@ -130,6 +140,7 @@ class SortingOut(TableTest):
             ("a session of voice turns alone", 2, voice, calls(0)),
             ("a main loop without rows that equals a task by chance", 1, vision, calls(1)),
             ("sums whose input includes the cache", calls(5).plus(Usage(0, 900)), counter(5), calls(0)),
+            ("a second seed has taken its calls", calls(7).plus(more), *seeded_twice, Usage(0, 0, 80)),
             ("tokens without a call counter or rows", Usage(0, 900), Usage(0, 900)),
         )
 
