@@ -1058,7 +1058,7 @@ class HermesDatabase(Database):
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         found = super().query(sql, values)
         if self.frozen_stamp and self.frozen_stamp != stamp_of(self.path):
-            raise self.explain(sqlite3.Error("it was locked and changed while it was read"))
+            raise self.explain(sqlite3.Error(tr("it was locked and changed while it was read")))
         return found
 
     def explain(self, error: Exception) -> Failure:
@@ -4763,7 +4763,7 @@ class Dashboard(Database):
 
         def pause(status: int, remaining: int, total: int) -> None:
             if time.monotonic() > deadline:  # each write by CC Switch starts the copy again
-                raise sqlite3.OperationalError("it stayed locked or kept changing during the backup")
+                raise sqlite3.OperationalError(tr("it stayed locked or kept changing during the backup"))
             time.sleep(pause_after(0) if remaining else 0)
 
         def fill(_: BinaryIO, name: str) -> None:

@@ -9,7 +9,8 @@ from chinese_texts import FILE, entries, sources, texts, uses, uses_in, written
 
 COMMAND, OPTION, VARIABLE = "`[^`]+`", "--[a-z][a-z-]*|(?<![a-z])/[a-z]+", "[A-Z]+_[A-Z_]+"
 FILE_NAME, KEY, PROGRAM = r"\w+\.(?:json|db|yaml|py)\b", r"(?<!\w)'\w+'", r"%\(prog\)s"
-KEPT = re.compile("|".join((COMMAND, OPTION, VARIABLE, FILE_NAME, KEY, PROGRAM)), re.ASCII)
+LOCKED = r"\blocked\b"  # the script knows a busy database by this word of an error
+KEPT = re.compile("|".join((COMMAND, OPTION, VARIABLE, FILE_NAME, KEY, PROGRAM, LOCKED)), re.ASCII)
 SAME_IN_CHINESE = {"profile", "profile {name}", "tokens", "hermes", "p50", "p95"}
 
 
