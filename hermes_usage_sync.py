@@ -6255,7 +6255,7 @@ def check(options: Options) -> Outcome:
         try:
             examine(Run(options, opened), result)
         except SyncIsRunning as running:
-            result["notes"].append(str(running))
+            result.update(pending=None, missing=None, notes=[*result["notes"], str(running)])
         except Failure as failure:
             result["problems"] = [*result["problems"], str(failure)]
             if failure.code < EXIT_WRITE:  # there is nothing to examine
@@ -6270,6 +6270,8 @@ def check(options: Options) -> Outcome:
 def describe_check(result: dict[str, Any], options: Options) -> list[str]:
     if result["problems"]:
         lines = [tr("{problems} to look at.", problems=counted(len(result["problems"]), "problem"))]
+    elif result["pending"] is None:
+        lines = [tr("No problem so far.")]
     elif result["pending"]:
         lines = [tr("All is well: the next sync adds {requests}.", requests=counted(result["pending"], "request"))]
     else:

@@ -51,8 +51,10 @@ class BookingFirst(ScriptTest):
         for obstacle in OBSTACLES:
             with self.subTest(obstacle.__name__):
                 h.call(obstacle.__name__, 2)
+                h.execute(obstacle.__name__, noon(1))
                 with obstacle(m) as code:
                     m.run_checked(code=code)
+                self.assertIn((obstacle.__name__,), in_ledger(m, "SELECT job FROM executions"))
                 h.delete(obstacle.__name__)
                 m.sync_checked()
 

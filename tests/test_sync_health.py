@@ -149,6 +149,8 @@ class Health(ScriptTest):
                 said = str(self.m.json_checked(*args, code=code))
                 self.assertIn("A sync is running", said)
                 self.assertNotIn("--adopt", said)
+        with self.overtaken():
+            self.assertRegex(self.m.run_checked("--check").stdout, "^No problem so far")
 
     def test_the_first_sync_says_where_to_look_and_what_has_no_price(self):
         m = self.m

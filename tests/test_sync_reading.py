@@ -200,10 +200,15 @@ class Reading(ScriptTest):
     def test_reading_as_another_user_leaves_no_file_that_hermes_cannot_write(self):
         m, h, reader, owner = self.m, self.m.hermes(), 61001, 61002
         h.call("a", 3)
+        h.execute("job", noon(1))
+        h.executions().sql("PRAGMA journal_mode = WAL")
         m.run_checked("--dry-run")  # imports all that it needs while it may
         for path in (m.home, *m.home.rglob("*")):
             os.chown(path, owner if m.root in (path, *path.parents) else reader, -1)
         h.path.chmod(0o644)
+        (m.root / "cron").chmod(0o777)
+        for sidecar in (*m.root.rglob("*-wal"), *m.root.rglob("*-shm")):  # Hermes is idle
+            sidecar.unlink()
         for permissions in (0o777, 0o755):
             m.root.chmod(permissions)
             os.seteuid(reader)
@@ -212,4 +217,5 @@ class Reading(ScriptTest):
             finally:
                 os.seteuid(0)
             m.assert_agrees()
-            self.assertEqual({path.stat().st_uid for path in m.root.iterdir()}, {owner})
+            self.assertEqual(in_ledger(m, "SELECT job FROM executions"), [("job",)])
+            self.assertEqual({path.stat().st_uid for path in m.root.rglob("*")}, {owner})
