@@ -192,7 +192,7 @@ class Troubles(AlertTest):
         sound = work.path.read_bytes()
         for _ in range(2):
             work.path.write_bytes(b"not a database" * 100)
-            self.assertRegex(self.said_once_checked(), r"(?s)^Costs may be incomplete\..*work.*sync --check\n$")
+            self.assertRegex(self.said_once_checked(), r"(?s)^Costs may be incomplete\..*work.*sync\.py --check\n$")
             work.path.write_bytes(sound)
             self.assert_silent()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 from .jobs import place_filters
@@ -55,8 +56,14 @@ def earlier_hours(store: Store, scope: Scope, count: int, *columns: str) -> dict
 
 def unpriced_tokens(store: Store, scope: Scope) -> dict[str, int]:
     """By model."""
-    spendings = store.spending_by(scope, "price_source", "model")
-    return {model: spending.tokens for (source, model), spending in spendings.items() if source == UNPRICED}
+    table, condition = store.table_for(scope, "model")
+    sql = f"""
+        SELECT route, SUM(input_tokens + output_tokens + cache_read_tokens + cache_write_tokens) FROM {table}
+        WHERE label GLOB '{UNPRICED}:*' AND {condition} GROUP BY route"""
+    tokens: Counter[str] = Counter()
+    for route, count in store.ledger.query(sql):
+        tokens[store.routes[route].model] += count
+    return tokens
 
 
 def hides_profiles(store: Store) -> bool:

@@ -222,7 +222,7 @@ def problem_subjects(problems: Sequence[str]) -> list[str]:
 
 
 def health_alerts(problems: Sequence[str], in_english: Sequence[str]) -> list[Alert]:
-    title, step = tr("Costs may be incomplete."), see("hermes-usage-sync --check")
+    title, step = tr("Costs may be incomplete."), see(f"{command_for('hermes-usage-sync')} --check")
     return [
         Alert(HEALTH, subject, "", [title, *problem.split("\n"), step])
         for subject, problem in zip(problem_subjects(in_english), problems)
