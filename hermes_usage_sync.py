@@ -3140,6 +3140,8 @@ def session_growth(reading: Reading, snapshots: list[Snapshot], witness: Witness
             growth = growth._replace(after=witness.read_at)  # they had not been made by then
         growths.append(growth)
     growths = [g if is_believable(g.counter.usage) else g._replace(usage=Usage(*g.usage.counts)) for g in growths]
+    # Reasoning that grows by itself is a damaged cell.
+    growths = [g if any(g.usage[:5]) else g._replace(usage=Usage(cost_nano=g.usage.cost_nano)) for g in growths]
     return [growth for growth in growths if growth.usage != NOTHING]
 
 
@@ -3296,6 +3298,11 @@ def window_of(growth: Growth, opened: float | None, closed: float | None, now: f
         end = now
     end = min(now, end or counter.last_seen or counter.first_seen or opened or now)
     return Window(min(growth.after or counter.first_seen or opened or end, end), end)
+
+
+def needs_replies(growth: Growth, window: Window) -> bool:
+    """Whether even spacing could put a call in another quarter hour, or the first one later than it was."""
+    return window.start // QUARTER_HOUR != window.end // QUARTER_HOUR or bool(growth.after and growth.usage.calls > 1)
 
 
 def spread(count: int, start: float, end: float, opening: bool) -> list[float]:
@@ -3852,6 +3859,8 @@ class Writer:
 # ------------------------------------------------------------------------------------------------- Records and cron
 
 UNCOUNTED = "uncounted"  # the task of a call that Hermes logged and did not count
+# Release 2.0.0 spaced the calls of a quarter hour evenly, so the first may have been earlier than its entry says.
+EARLIEST_CALL = f"first_at - (counter IS NULL AND calls > 1) * (first_at % {QUARTER_HOUR})"
 NAMESAKES = "session IN (SELECT id FROM sessions WHERE name = ?)"
 RECORD_COLUMNS = ", ".join(Record._fields)
 UNRECORDED = (
@@ -3957,7 +3966,8 @@ class Recorder:
             return []
         records = self.surely_unbooked(name, records)
         at_that_second = (
-            f"SELECT 1 FROM {UNRECORDED} AND first_at BETWEEN ?2 - {QUARTER_HOUR + 1} AND ?2 + 1 AND last_at >= ?2 - 1"
+            f"SELECT 1 FROM {UNRECORDED} AND first_at BETWEEN ?2 - {QUARTER_HOUR + 1} AND ?2 + {QUARTER_HOUR}"
+            f" AND {EARLIEST_CALL} <= ?2 + 1 AND last_at >= ?2 - 1"
             " AND session NOT IN (SELECT id FROM sessions WHERE name = ?1)"
         )
         return [record for record in records if not self.ledger.query(at_that_second, (name, record.at))]
@@ -4214,8 +4224,7 @@ class Bookkeeper:
             unbooked = self.recorder.surely_unbooked(session.id, replied)
             growths = decided_by_records(growths, reading, unbooked, self.data_at, self.writer.weigh)
         windows = [window_of(g, session.started_at, reading.total.last_seen, now, file.caught_up) for g in growths]
-        crossing = [start for start, end in windows if start // QUARTER_HOUR != end // QUARTER_HOUR]
-        if replies is None and crossing:
+        if replies is None and any(map(needs_replies, growths, windows)):
             replies = change.replies(min(windows).start - 60)
         routes = [change.source.as_called(growth.counter.route) for growth in growths]
         divided = pieces_of(growths, windows, records, replies or [], self.writer.weigh)

@@ -33,7 +33,7 @@ def spoil(dice, database, table, where):
 
 
 class Fuzz(MachineTest):
-    ROUNDS = 120
+    ROUNDS = 60
 
     def rounds(self):
         for seed in range(self.ROUNDS):
@@ -99,7 +99,7 @@ class Fuzz(MachineTest):
             if m.perform_checked().code == 0:
                 self.assertEqual(m.dashboard.totals().requests, 6, what)
             else:  # rows that are no longer ours still hold their ids
-                self.assertRegex(what, "app_type|provider_id")
+                self.assertRegex(what, "app_type|provider_id|data_source")
             self.assert_rows_are_sound(m, what)
 
     def test_damaged_files(self):

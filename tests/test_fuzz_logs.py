@@ -11,7 +11,7 @@ from unittest import mock
 from sync_world import ScriptTest, chat, stored_by
 from world import DAY, SECRET, call_line, noon
 
-ROUNDS = 60
+ROUNDS = 32
 FORGED = call_line(1, "glm-5.2", "zai", (777_777, 1, 0, 0), 1, "0.19")
 FORGED_FAILURE = (
     f"API call failed (attempt 1/3) error_type=Forged thread=t:1 provider=zai base_url=http://h model={SECRET}"

@@ -142,7 +142,7 @@ def go_on_unsettled(life, profiles):
     session = life.dice.choice(sessions)
     for profile in profiles:
         for attempt in main_loop_calls(life, profile, session):
-            attempt.counted = False
+            attempt.counted, attempt.shown = False, True
     life.truth.writes_known &= profiles[0].logs != "0.19"
     life.wait(HOUR + 10)
     life.sync()
