@@ -176,11 +176,11 @@ def explanation(error: Exception, asker: Asker) -> str:
 
 
 def answer(name: str, arguments: str, asker: Asker) -> str:
-    command_for = cost_command if name == "cost" else aux_command
+    interpret = cost_command if name == "cost" else aux_command
     plain = PhoneLayout(Currency())
     with speaking(hermes_context.language_of(asker.home)):
         try:
-            command = command_for(words_in(arguments), asker)
+            command = interpret(words_in(arguments), asker)
             text = text_for(command, asker) if isinstance(command, Command) else plain.text(command)
         except Exception as error:
             text = plain.text(Report(explanation(error, asker)))
