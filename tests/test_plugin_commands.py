@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from unittest import mock
+from unittest import mock, skipIf
 
 from cost_world import flat
 from plugin_world import Context, OldGateway, PluginTest, plugin
@@ -121,6 +121,7 @@ class Cost(PluginTest):
         self.assertIn("imput", self.ask("/cost"))
         self.assertRegex(flat(self.send(OldGateway(self.home), "bob", "/cost")), "^``` The costs cannot be read[^/]*$")
 
+    @skipIf(os.name == "nt", "only POSIX locks belong to the whole process")
     def test_hermes_databases_are_only_opened_through_sqlite(self):
         """Closing any other handle on one would drop the locks of the Hermes that we run in."""
         self.h.run_job("news", noon(1))
