@@ -9,6 +9,7 @@ import unittest
 from cost_world import FIGURES, flat
 from hermes_servers import Gateway, install_plugin_checked, new_rig, run_in
 from real_hermes import HERMES, needs_hermes
+from world import PROJECT
 
 CODE_BLOCK = "^```"
 
@@ -139,3 +140,9 @@ class InTheGateway(unittest.TestCase):
 
     def test_a_reply_fits_the_platforms_limit(self):
         self.assertIn(len(self.gateway.say("alice", "/cost log 100", CODE_BLOCK)), range(300, 601))
+
+    def test_a_reply_is_in_hermes_language(self):
+        self.addCleanup(self.rig.run, "", "config", "set", "display.language", "en")
+        self.rig.run("", "config", "set", "display.language", "zh")
+        chinese = json.loads((PROJECT / "tools/zh_CN.json").read_bytes())
+        self.assertIn(chinese["This session"], self.ask("bob", "/cost"))
