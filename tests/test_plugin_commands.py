@@ -58,7 +58,7 @@ class Cost(PluginTest):
 
     def test_help_names_every_word_and_reads_nothing(self):
         for line in ("/cost help", "/cost --help", "/cost daily -h"):
-            for word in ("log", "today", "week", "month", "profile", "fleet", "cron"):
+            for word in ("log", "today", "yesterday", "week", "month", "profile", "fleet", "cron"):
                 self.assertIn(f"/cost {word}", self.ask(line))
         self.assertIn("/aux clear", self.ask("/aux help"))
         self.assertFalse(self.m.ledger.exists())

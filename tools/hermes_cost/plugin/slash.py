@@ -21,6 +21,7 @@ COST_WORDS = {
     "": translatable("this session"),
     "log": translatable("its latest calls"),
     "today": translatable("today, by model"),
+    "yesterday": translatable("yesterday, by model"),
     "week": translatable("the last 7 days"),
     "month": translatable("the last 30 days"),
     "profile": translatable("this profile"),
