@@ -28,8 +28,9 @@ from __future__ import annotations
 
 import sys
 
-if __name__ == "__main__" and sys.path[0] == "":
-    del sys.path[0]  # on a remote, a json.py in the working folder would be imported in place of Python's
+# A remote reads this file from stdin. A json.py in its working folder would then be imported in place of Python's.
+if __name__ == "__main__" and sys.argv[0] == "-" and not getattr(sys.flags, "safe_path", sys.flags.isolated):
+    del sys.path[0]
 
 import atexit
 import json

@@ -5,6 +5,7 @@
 
 import importlib.util
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -75,7 +76,7 @@ def restore(m):
     for database, name in ((Database(m.ledger), "ledger.sql"), (m.dashboard, "dashboard.sql")):
         with database.open() as db:
             db.executescript((FIXTURES / name).read_text("utf-8"))
-    Database(m.ledger).sql("UPDATE files SET path = ? WHERE path = ?", str(m.hermes().path), HERE)
+    Database(m.ledger).sql("UPDATE files SET path = ? WHERE path = ?", os.path.normcase(m.hermes().path), HERE)
     return vps
 
 

@@ -109,7 +109,7 @@ class Exports(ScriptTest):
 
     def test_another_machines_loopback_is_not_our_proxy_except_under_wsl(self):
         m, path = self.m, self.m.home / "export"
-        for wsl in (False, True):
+        for wsl in (False, True) if sys.platform == "linux" else (False,):
             other = m.server(str(wsl))
             other.hermes().call(str(wsl), 2, url="http://127.0.0.1:15721/v1", shown=not wsl)
             release = "5.15.0-microsoft-standard-WSL2" if wsl else "6.1.0"
