@@ -3462,7 +3462,8 @@ LEDGER_TABLES = {
     " failures INTEGER DEFAULT 0, PRIMARY KEY (route, state)",
     "inherited": USAGE_TYPED,
     "adopted_counters": f"counter INTEGER PRIMARY KEY, session TEXT, at INTEGER, reached TEXT, {USAGE_TYPED}",
-    "adopted_records": "session TEXT, model TEXT, at INTEGER, prompt_tokens INTEGER, output_tokens INTEGER",
+    "adopted_records": "session TEXT, model TEXT, at INTEGER, prompt_tokens INTEGER, output_tokens INTEGER,"
+    " counter INTEGER",
     "adopted_sessions": f"session TEXT, model TEXT, newest INTEGER, {USAGE_TYPED}, PRIMARY KEY (session, model)",
 }
 KEY_ONLY_TABLES = ("holdings", "imported_replies")  # stored in the order of their key
@@ -5285,6 +5286,7 @@ class DeliveredRecord(NamedTuple):
     at: int
     prompt_tokens: int
     output_tokens: int
+    counter: int  # 0 if Hermes had not counted it
 
 
 class DeliveredSession(NamedTuple):
@@ -5300,7 +5302,7 @@ class Delivered(NamedTuple):
     counters: dict[int, DeliveredCounter]  # of the session's entries
     strays: list[DeliveredCounter]  # of no entry: a session that is moved or recovered can get other counters
     session: DeliveredSession
-    shown: set[int]  # the entries that have a record, and a row that shows it
+    shown: set[int]  # the entries with a call that has a row of its own
     horizon: float
 
 
@@ -5320,6 +5322,14 @@ def rows_of_records(entries: list[Entry], rows: list[DeliveredRecord]) -> dict[i
                     alike.remove(row)
                     break
     return found
+
+
+def may_hold(entry: Entry, task: str, uncounted: list[int]) -> bool:
+    """Whether Hermes may since have counted a call that went out by itself at one of these times, and lost its line."""
+    if entry.latency_ms is not None or entry.status is not None:
+        return False
+    start = 0 if task == REVIEW else entry.first_at - 1
+    return bisect_left(uncounted, start) < bisect_right(uncounted, entry.last_at)
 
 
 def refitted(entries: list[Entry], usage: Usage) -> list[Entry]:
@@ -5381,16 +5391,16 @@ def with_states(entries: list[Entry]) -> list[Entry]:
     return restated[::-1]
 
 
-def due_of_counter(entries: list[Entry], delivered: DeliveredCounter, shown: set[int]) -> Usage:
-    """After a restore or a copy the states cannot be compared. Then what is later than its last row is due."""
-    reached = state_in(entries[-1].reached)
-    due = reached.beyond(delivered.reached)
-    unshown = list(takewhile(lambda entry: entry.id not in shown, reversed(entries)))
-    later = [entry for entry in unshown if int(entry.first_at) > delivered.at]
+def due_of_counter(entries: list[Entry], counter: DeliveredCounter, delivered: Delivered) -> Usage:
+    """After a restore, a copy or a move the states cannot be compared. Then what is later than the rows is due."""
+    reached, last_stray = state_in(entries[-1].reached), max((stray.at for stray in delivered.strays), default=0)
+    due = reached.beyond(counter.reached)
+    unshown = list(takewhile(lambda e: e.id not in delivered.shown and int(e.last_at) > last_stray, reversed(entries)))
+    later = [entry for entry in unshown if int(entry.first_at) > max(counter.at, last_stray)]
     sure = total_of([entry.usage for entry in later if entry.latency_ms is not None])
     is_enough = due.calls > sure.calls or as_logged(due) == as_logged(sure)
-    is_possible = due.calls <= sum(entry.usage.calls for entry in unshown) and entries[-1].last_at >= delivered.at
-    if is_enough and is_possible and not reached.falls_short_of(delivered.reached):
+    is_possible = due.calls <= sum(entry.usage.calls for entry in unshown) and entries[-1].last_at >= counter.at
+    if is_enough and is_possible and not reached.falls_short_of(counter.reached):
         return due
     return total_of([entry.usage for entry in later])
 
@@ -5435,7 +5445,7 @@ def judge(entries: list[Entry], delivered: Delivered) -> tuple[list[Entry], list
     for key, its_entries in grouped(entries, attrgetter("counter")).items():
         if key in delivered.counters:
             counter = delivered.counters[key]
-            early, late = cut(its_entries, due_of_counter(its_entries, counter, delivered.shown))
+            early, late = cut(its_entries, due_of_counter(its_entries, counter, delivered))
             tokens_taken += max(0, sum(sum(entry.usage.tokens) for entry in early) - sum(counter.usage.tokens))
             inherited, due = inherited + early, due + late
         elif key == 0:
@@ -5497,7 +5507,7 @@ class Adoption:
         with_session = "surveyed WHERE session > ''"
         for table, select in (
             ("adopted_counters", f"counter, session, at, reached, {', '.join(Usage._fields)} FROM ({latest_rows})"),
-            ("adopted_records", f"session, model, at, {prompt}, output_tokens FROM {with_session} AND recorded"),
+            ("adopted_records", f"session, model, at, {prompt}, output_tokens, counter FROM {with_session} AND recorded"),
             ("adopted_sessions", f"session, model, MAX(at * (1 - recorded)), {unmarked} FROM {with_session} GROUP BY 1, 2"),
         ):
             ledger.query(f"DELETE FROM {table}")
@@ -5514,7 +5524,7 @@ class Adoption:
         entries = (entry for entry, elsewhere in unplanned if not elsewhere)
         for session, its_entries in groupby(entries, attrgetter("session")):
             name = ledger.value("SELECT name FROM sessions WHERE id = ?", [session])
-            counters, strays = self.counters(session, name)
+            counters, strays = self.counters(name)
             for model, same_model in grouped(its_entries, lambda entry: self.planner.routes[entry.route].model).items():
                 rows, shown = self.use_up(name, model, same_model), self.use_up_records(name, model, same_model)
                 inherited, due = judge(same_model, Delivered(counters, strays, rows, shown, horizon))
@@ -5529,24 +5539,27 @@ class Adoption:
         self.ledger.insert("entries", [entry.cells])
         return entry
 
-    def counters(self, session: int, name: str) -> tuple[dict[int, DeliveredCounter], list[DeliveredCounter]]:
+    def counters(self, name: str) -> tuple[dict[int, DeliveredCounter], list[DeliveredCounter]]:
         """Those that the dashboard had under a session's name: the ones of its entries, and the others."""
         rows = self.ledger.query("SELECT * FROM adopted_counters WHERE session = ?", [name])
         found = {
             counter: DeliveredCounter(at, state_in(reached), Usage(*amounts).higher(NOTHING))
             for counter, _, at, reached, *amounts in rows
         }
-        own = self.ledger.query("SELECT DISTINCT counter FROM entries WHERE session = ?", [session]) if found else []
+        own = self.ledger.query(f"SELECT DISTINCT counter FROM entries WHERE {NAMESAKES}", [name]) if found else []
         return {counter: found.pop(counter) for (counter,) in own if counter in found}, list(found.values())
 
     def use_up_records(self, name: str, model: str, entries: list[Entry]) -> set[int]:
         """The entries whose records the dashboard had. A row stands for one only."""
-        sql = "SELECT rowid, at, prompt_tokens, output_tokens FROM adopted_records WHERE session = ? AND model = ?"
-        found = rows_of_records(entries, list(map(DeliveredRecord._make, self.ledger.query(sql, (name, model)))))
-        if found:
-            used = listed(row.rowid for row in found.values())
-            self.ledger.query(f"DELETE FROM adopted_records WHERE rowid IN {used}")
-        return set(found)
+        columns = ", ".join(DeliveredRecord._fields)
+        sql = f"SELECT {columns} FROM adopted_records WHERE session = ? AND model = ? ORDER BY at"
+        rows = list(map(DeliveredRecord._make, self.ledger.query(sql, (name, model))))
+        found = rows_of_records(entries, rows)
+        used = {row.rowid for row in found.values()}
+        if used:
+            self.ledger.query(f"DELETE FROM adopted_records WHERE rowid IN {listed(used)}")
+        uncounted = [row.at for row in rows if row.prompt_tokens and not row.counter and row.rowid not in used]
+        return {e.id for e in entries if e.id in found or may_hold(e, self.planner.routes[e.route].task, uncounted)}
 
     def use_up(self, name: str, model: str, entries: list[Entry]) -> DeliveredSession:
         """What the dashboard had of a session. What these entries account for is left for no namesake."""

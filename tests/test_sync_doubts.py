@@ -128,6 +128,14 @@ class Adoption(Logged):
         with clock_at(now + DAY):
             self.assert_rows_are_calls("--adopt")
 
+    def test_a_review_that_hermes_counted_late_and_whose_line_is_gone(self):
+        chat(self.h, "a", 2, noon(2))
+        self.h.review("a", REVIEW, at=noon(2) + 100)
+        self.lose_the_ledger()
+        self.h.call("a", at=noon(2) + 9000, task="background_review", tokens=REVIEW, shown=False)
+        self.h.log_path.unlink()
+        self.assert_rows_are_calls("--adopt")
+
     def test_copies_that_went_their_own_ways_add_nothing(self):
         h = self.m.hermes("work", logs="0.19")
         chat(h, "a", 2, noon(5))
@@ -141,9 +149,12 @@ class Adoption(Logged):
 
     def test_a_session_that_has_other_counters_than_its_rows_name(self):
         original, target = self.m.hermes(), self.m.hermes("work")
-        original.call("a", 4, at=noon(3), every=9)
+        original.call("in part", 2, at=noon(4), every=9, usage_row=False)
+        for session in ("whole", "in part"):
+            original.call(session, 4, at=noon(3), every=9)
         self.lose_the_ledger()
-        target.take("a", original, usage_rows=False)
-        original.delete("a")
-        target.call("a", 2, at=noon(3) + 100, every=9, usage_row=False)
+        for session in ("whole", "in part"):
+            target.take(session, original, usage_rows=False)
+            original.delete(session)
+            target.call(session, 2, at=noon(2), every=9, usage_row=False)
         self.m.sync_checked("--adopt")

@@ -173,5 +173,6 @@ class Life:
         assert self.m.dashboard.totals().requests == len(rows), "a daily sum has changed"
         if self.careless:
             self.truth.assert_nothing_twice(rows)
+            self.truth.assert_records_decide(rows, self.now)
         else:
             self.truth.assert_exact(rows, self.now)

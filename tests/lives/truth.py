@@ -43,6 +43,11 @@ def identity(row):
     return row.session, row.model, row.at, row.status, row.latency_ms, row.fresh + row.written, row.output, row.read
 
 
+def identity_in_any_zone(row):
+    """Only a call that Hermes still has can tell its log's zone."""
+    return identity(row._replace(at=row.at % 900))
+
+
 def totals(rows):
     return {
         "prompt": sum(row.fresh + row.written for row in rows),
@@ -139,19 +144,27 @@ class Truth:
         for call in calls:
             assert abs(costs[identity(call)] - call.cost) < tolerance, f"{call} costs {costs[identity(call)]}"
 
-    def assert_records_are_true(self, rows):
+    def assert_records_are_true(self, rows, identity=identity):
         """A row with a latency or a failure claims to be one attempt."""
         claims = Counter(identity(row) for row in rows if row.latency_ms or row.status != 200)
         untrue = claims - Counter(identity(attempt.as_row()) for attempt in self.attempts)
         assert not untrue, f"twice, or never made: {list(untrue)[:3]}"
 
     def assert_nothing_twice(self, rows):
-        """All that holds for a history that cannot be decided."""
-        self.assert_records_are_true(rows)
+        """For a history that counters cannot decide."""
+        self.assert_records_are_true(rows, identity_in_any_zone)
         for session in {row.session for row in rows}:
             shown = totals([row for row in rows if row.session == session])
             true = totals([attempt.as_row() for attempt in self.attempts if attempt.session == session])
             assert not Counter(shown) - Counter(true), f"too many tokens in {session}: {shown} for {true}"
+
+    def assert_records_decide(self, rows, now):
+        """A session loses nothing, whatever happens to its counters, while each of its calls is met with its line."""
+        calls = [attempt for attempt in self.attempts if attempt.status == 200 and attempt.model != HELPER]
+        doubtful = {call.session for call in calls if not call.detailed}
+        due = [call.as_row() for call in calls if call.session not in doubtful and call.at < now - HOUR - 5]
+        missing = Counter(map(identity_in_any_zone, due)) - Counter(map(identity_in_any_zone, rows))
+        assert not missing, f"no row is the call {list(missing)[:3]}"
 
 
 def days_of(rows):
