@@ -8,7 +8,7 @@ from ..render.report import Report
 from ..store.calendar import FIRST_DAY, Period
 from ..store.reader import Store
 from ..store.spending import ESTIMATED, INCLUDED, KINDS, UNPRICED, Spending
-from ..sync_script import counted, tr, translatable
+from ..sync_script import command_for, counted, tr, translatable
 from .question import Question
 
 OLD_DATA = 3600  # seconds
@@ -27,6 +27,10 @@ WHY_WITHHELD = {
     "unselected": translatable("The sync's --hermes-db leaves their profile out."),
     "baseline": translatable("They are from before --first-run baseline."),
 }
+
+
+def sync_command(option: str) -> str:
+    return f"{command_for('hermes-usage-sync')} {option}"
 
 
 def period_text(period: Period | None) -> str:
@@ -93,7 +97,7 @@ def next_step(question: Question) -> str:
         return tr("Add --all for the whole history.")
     if filters_of(question):
         return tr("Try it with fewer filters.")
-    return tr("`hermes-usage-sync --check` shows which Hermes databases are read.")
+    return tr("`{command}` shows which Hermes databases are read.", command=sync_command("--check"))
 
 
 def nothing(question: Question, sentence: str = translatable("No usage {when}."), **values: str) -> str:
@@ -120,7 +124,7 @@ def health_notes(store: Store) -> list[str]:
     """Why usage may be missing. It is one note, since a phone shows no more."""
     health, sentences = store.health(), []
     if health.problems:
-        sentences.append(tr("These figures may be incomplete: run `hermes-usage-sync --check`."))
+        sentences.append(tr("These figures may be incomplete: run `{command}`.", command=sync_command("--check")))
     old = [
         f"{source.profile} ({store.calendar.minute_of(source.data_at)})"
         for source in health.sources
@@ -175,15 +179,15 @@ def price_notes(question: Question, spending: Spending) -> list[str]:
 
 def dashboard_notes(question: Question) -> list[str]:
     """Why CC Switch shows another figure for this scope, if it does."""
-    notes = []
+    notes, remedy = [], tr("`{command}` updates it.", command=sync_command("--reprice"))
     for gap in question.store.gaps(question.scope):
         calls, cost = counted(gap.calls, "call"), question.currency.amount(abs(gap.cost))
         if gap.reason == "prices" and gap.cost > 0:
             sentence = tr("Prices have changed: for this period the dashboard shows {cost} less.", cost=cost)
-            notes.append(sentence + " " + tr("`hermes-usage-sync --reprice` updates it."))
+            notes.append(sentence + " " + remedy)
         elif gap.reason == "prices" and gap.cost < 0:
             sentence = tr("Prices have changed: for this period the dashboard shows {cost} more.", cost=cost)
-            notes.append(sentence + " " + tr("`hermes-usage-sync --reprice` updates it."))
+            notes.append(sentence + " " + remedy)
         elif gap.reason == "inherited" and gap.calls:
             notes.append(tr("The dashboard has its own figures for {calls} from before it was adopted.", calls=calls))
         elif gap.reason in WHY_WITHHELD and gap.calls:
