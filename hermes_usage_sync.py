@@ -5512,14 +5512,15 @@ class Adoption:
         ):
             ledger.query(f"DELETE FROM {table}")
             ledger.query(f"INSERT INTO {table} SELECT {select}")
-        ledger.remember(adopted_until=horizon, adopted_entry=ledger.last_id("entries"))
+        ledger.remember(adopted_until=horizon, adopted_entry=ledger.last_id("entries"), adopted_at=time.time())
 
     def withhold_inherited(self) -> None:
-        """Plans the entries that the dashboard had. What a routine sync has found since cannot be among them."""
+        """Plans the entries that the dashboard had. Of a routine sync's since then, only old records can be such."""
         ledger, horizon, turn = self.ledger, self.ledger.setting("adopted_until"), self.planner.next_turn()
         if horizon is None:
             return
-        suspects = f"AND (id <= {ledger.setting('adopted_entry', 0)} OR found_by != 'sync')"
+        old_record = f"latency_ms NOT NULL AND last_at < {ledger.setting('adopted_at', 0)}"
+        suspects = f"AND (id <= {ledger.setting('adopted_entry', 0)} OR found_by != 'sync' OR {old_record})"
         unplanned = self.planner.unplanned(f"{suspects} ORDER BY session, last_at, id")
         entries = (entry for entry, elsewhere in unplanned if not elsewhere)
         for session, its_entries in groupby(entries, attrgetter("session")):

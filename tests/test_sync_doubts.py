@@ -147,6 +147,20 @@ class Adoption(Logged):
         chat(h, "a", 2, noon(2))
         self.assert_rows_are_calls("--adopt")
 
+    def test_calls_that_only_a_later_sync_finds_in_the_log(self):
+        now, h = time.time(), self.m.hermes("work", shape="sessions-only", logs="0.19")
+        chat(h, "a", 2, noon(5))
+        shutil.copytree(h.home, h.home.with_name("copy"))
+        self.m.run_checked()
+        copy = self.m.hermes("copy", shape="sessions-only", logs="0.19")
+        chat(copy, "a", 3, noon(4))
+        chat(h, "a", 2, now - 40)
+        self.lose_the_ledger()
+        self.m.run_checked("--adopt")
+        chat(h, "a", 1, now + 100)
+        with clock_at(now + 200):
+            self.assert_rows_are_calls()
+
     def test_a_session_that_has_other_counters_than_its_rows_name(self):
         original, target = self.m.hermes(), self.m.hermes("work")
         original.call("in part", 2, at=noon(4), every=9, usage_row=False)

@@ -83,6 +83,10 @@ class Truth:
                 attempt.seen = True
             attempt.offered |= surely_read or not present
 
+    def blur(self, sessions):
+        for attempt in self.attempts:
+            attempt.offered |= attempt.session in sessions
+
     def forget(self, logs):
         """The ledger is lost, and with it the lines that the logs no longer hold."""
         for attempt in self.attempts:
@@ -98,12 +102,19 @@ class Truth:
         unrecorded = [attempt for attempt in self.main_loop_calls() if not attempt.detailed]
         doubtful = {attempt.session for attempt in unrecorded if attempt.at > logged_since}
 
+        def is_among_unrecorded(attempt):
+            """The ledger keeps only the first and last moment of a quarter hour's calls without a record."""
+            same_quarter = [call for call in unrecorded if call.at // 900 == attempt.at // 900]
+            before = {call.session for call in same_quarter if call.at < attempt.at + 1}
+            return any(call.session in before for call in same_quarter if call.at > attempt.at - 1)
+
         def is_due(attempt):
             if attempt.counted or attempt.shown:
                 return True
             if attempt.status != 200:
                 return attempt.seen and self.per_call and attempt.at < now
-            return attempt.seen and attempt.at < now - HOUR - 5 and attempt.session not in doubtful
+            is_ripe = attempt.seen and attempt.at < now - HOUR - 5
+            return is_ripe and attempt.session not in doubtful and not is_among_unrecorded(attempt)
 
         return [attempt for attempt in self.attempts if is_due(attempt)]
 
