@@ -2959,10 +2959,10 @@ def sort_out(session: Session, true_start: float | None) -> Reading:
     if recovered and not true_start:  # a second seed still shows it, by being dated before the first counter
         starts += [c.first_seen for c in main_loop[1:] if (c.first_seen or 0) <= (main_loop[0].first_seen or 0)]
     seeds = {counter.key for counter in main_loop if counter.first_seen and counter.first_seen in starts}
-    shares_rest = False  # what is left of a second seed is a part of the rest, and can have all of its calls
     if seeds and len(main_loop) > 1:
         main_loop = without_second_seeds(main_loop, seeds, own, recovered)
-        shares_rest = any(counter.usage.calls and counter not in session.counters for counter in main_loop)
+    # What is left of a second seed is a part of the rest, and can have all of its calls.
+    shares_rest = any(counter.key in seeds and counter.usage.calls for counter in main_loop[1:])
     usage = total_of([counter.usage for counter in main_loop])
     rest = own.beyond(usage)
     if shares_rest or is_usage_of_its_own(rest, auxiliary, bool(main_loop)):

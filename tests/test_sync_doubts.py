@@ -97,6 +97,15 @@ class Counters(Logged):
         with clock_at(now + 3700):
             self.assert_rows_are_calls()
 
+    def test_calls_without_a_row_outgrow_a_second_seed(self):
+        h = self.m.hermes()
+        h.call("a", 2, tokens=(9, 9, 9, 9), cost=1e-5)
+        h.sql("UPDATE sessions SET billing_mode = 'another'")
+        h.migrate()
+        self.m.sync_checked()
+        h.call("a", 2, usage_row=False)
+        self.m.sync_checked()
+
     def test_reasoning_that_grows_by_itself_costs_nothing(self):
         self.h.call("a", 2, cost=0)
         self.m.run_checked()

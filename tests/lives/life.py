@@ -112,10 +112,11 @@ class Life:
         """A few calls that Hermes counts, and logs if it keeps a log. Returns their attempts."""
         count, every = self.dice.randint(1, 6), self.dice.choice((2, 50, 4000, 50_000))
         all_alike = self.dice.random() < 0.3
+        alike = (7, 3, 7, 3) if route.get("task") else (5, 5, 5, 5)  # a total's rest that equals a task's row is that
         self.tell(f"{profile} {session} {model} x{count}, {every} s apart from {self.now:.0f} {route or ''}")
         attempts = []
         for number in range(count):
-            tokens, tenths = ((5, 5, 5, 5), 25) if all_alike else (self.any_tokens(), self.dice.randint(3, 19))
+            tokens, tenths = (alike, 25) if all_alike else (self.any_tokens(), self.dice.randint(3, 19))
             attempt = self.truth.add(Attempt(session, model, self.next_moment(every if number else 2), tokens))
             profile.call(
                 session, at=attempt.at, model=model, tokens=tokens, cost=cost_of(tokens), latency=tenths / 10, **route
