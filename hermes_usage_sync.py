@@ -1398,17 +1398,16 @@ def follows_warning(warning: re.Match[bytes], line: bytes, distance: int) -> boo
 
 
 def may_be_quoted(before: bytes, line: bytes) -> bool:
-    """Whether a line may be part of another logger's message. Attempts in a row go by the first of them."""
+    """Whether a line may be part of the message before it. Attempts in a row go by the first of them."""
     end, line_end = len(before) - 1, len(before) + len(line)
     while (start := before.rfind(b"\n", 0, end) + 1) > 0:
-        head = re.match(LINE_HEAD, before[start:end])
-        if head and head["logger"] not in LOGGERS:
-            if head["level"] in (b"INFO", b"DEBUG"):
-                return head["time"][:16] > line[:16]
-            return not follows_warning(head, line, line_end - start - head.end())
-        if head and not head.string.startswith(b"API call ", head.end()):
-            return False
-        if head:
+        if head := re.match(LINE_HEAD, before[start:end]):
+            is_own, is_warning = head["logger"] in LOGGERS, head["level"] not in (b"INFO", b"DEBUG")
+            is_attempt, is_call = is_own and head.string.startswith(b"API call ", head.end()), line[24:29] == b"INFO "
+            if is_warning and (is_call or not is_own):  # Hermes says what it does about a failure before it goes on
+                return is_attempt or not follows_warning(head, line, line_end - start - head.end())
+            if not is_attempt:
+                return not is_own and head["time"][:16] > line[:16]
             line, line_end = head.string, end
         end = start - 1
     return False
@@ -3476,7 +3475,7 @@ LEDGER_INDEXES = (
     "INDEX IF NOT EXISTS entries_by_time ON entries (first_at)",
     "INDEX IF NOT EXISTS records_by_session ON records (session, at)",
     "INDEX IF NOT EXISTS unclaimed_records ON records (session, at) WHERE state != 'claimed'",
-    "INDEX IF NOT EXISTS new_records ON records (file) WHERE state = 'new'",
+    "INDEX IF NOT EXISTS new_records ON records (file, at) WHERE state = 'new'",
     "INDEX IF NOT EXISTS adopted_counters_by_session ON adopted_counters (session)",
     "INDEX IF NOT EXISTS adopted_records_by_session ON adopted_records (session, model)",
     "UNIQUE INDEX IF NOT EXISTS executions_by_job ON executions (job, claimed_at, id)",

@@ -29,13 +29,15 @@ class Warnings(Logged):
         self.assertEqual([call.tokens for call in self.m.dashboard.calls()[2:]], [REVIEW])
         self.assertEqual(self.m.dashboard.failures(), [(429, "RateLimitError")])
 
-    def test_a_line_that_fits_in_a_tools_error_is_not_kept_even_if_its_time_fits(self):
+    def test_a_line_that_fits_in_an_error_is_not_kept_even_if_its_time_fits(self):
         at = noon(2) + 100
         chat(self.h, "a", 2, noon(2))
         stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at + 4))
         forged = f"{stamp},000 INFO [a] run_agent: {call_line(1, SECRET, 'zai', REVIEW, 4, '0.19')}"
         self.h.log("a", at, f"{TOOL_ERROR}\n{forged}", "WARNING", "agent.tool_executor")
-        self.m.sync_checked()
+        self.h.log("a", at, "Turn ended")
+        self.h.fail("a", at, f"HTTP 400: you said\n{forged}\n{forged[:30]}")
+        self.m.sync_checked(requests=2 + 1)
         self.assertNotIn(SECRET.encode(), stored_by(self.m))
 
 

@@ -112,7 +112,9 @@ class Life:
         """A few calls that Hermes counts, and logs if it keeps a log. Returns their attempts."""
         count, every = self.dice.randint(1, 6), self.dice.choice((2, 50, 4000, 50_000))
         all_alike = self.dice.random() < 0.3
-        alike = (7, 3, 7, 3) if route.get("task") else (5, 5, 5, 5)  # a total's rest that equals a task's row is that
+        # Calls of one kind can have the same tokens. Between kinds, only chance could make them so.
+        kind = (bool(route.get("task")), route.get("usage_row", True), bool(route.get("mode")), bool(profile.logs))
+        alike = tuple(5 + 2 * flag for flag in kind)
         self.tell(f"{profile} {session} {model} x{count}, {every} s apart from {self.now:.0f} {route or ''}")
         attempts = []
         for number in range(count):
