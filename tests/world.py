@@ -145,7 +145,8 @@ class Database:
 class Hermes(Database):
     """One profile. `shape` is current, no-task, sessions-only or usage-only.
 
-    With `logs` "0.19" or "0.22", main-loop calls also go to agent.log, on a clock `hours_off` from this machine's.
+    With `logs` "0.19" or "0.22", main-loop calls also go to agent.log. Its clock is this machine's, or else
+    `hours_off` from UTC, so that it is in a real zone wherever the tests run.
     """
 
     ADD = ", ".join(f"{counter} = COALESCE({counter}, 0) + ?" for counter in COUNTERS[:7])
@@ -258,7 +259,7 @@ class Hermes(Database):
         )
 
     def log(self, session, at, message, level="INFO", logger="agent.conversation_loop"):
-        stamp = datetime.fromtimestamp(at) + timedelta(hours=self.hours_off)
+        stamp = datetime.fromtimestamp(at, timezone(timedelta(hours=self.hours_off)) if self.hours_off else None)
         moment = f"{stamp:%Y-%m-%d %H:%M:%S},{stamp.microsecond // 1000:03}"
         self.log_path.parent.mkdir(exist_ok=True)
         with open(self.log_path, "a", encoding="utf-8") as log:
