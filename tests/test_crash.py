@@ -192,7 +192,7 @@ class Crashes(ScriptTest):
 
     def test_a_purge_is_undone_or_finished_by_the_next_sync(self):
         def prepare(m):
-            used(m).call("busy", 1100)
+            used(m).call("busy", 1100, at=noon(1))
             m.sync_checked()
             m.dashboard.rollup()
 

@@ -72,7 +72,8 @@ def deleted_before_the_next_sync(life):
     """Only a call that Hermes still has can tell the log's zone, so one comes first."""
     profile, session, _ = logged_chat(life)
     life.sync()
-    session = life.dice.choice((session, next(life.names)))
+    if profile.host is not life.desktop or life.dice.random() < 0.5:  # an export tells the zone anew each time
+        session = next(life.names)
     attempts = main_loop_calls(life, profile, session)
     profile.delete(session)
     for attempt in attempts:
@@ -134,7 +135,7 @@ def busy_gateway(life):
     profile, first, (*_, last) = logged_chat(life)
     sessions, start = (first, next(life.names)), int(life.next_moment())
     for turn in range(9):
-        tokens = life.dice.choice((last.tokens, life.any_tokens()))
+        tokens = last.tokens if life.truth.per_call and life.dice.random() < 0.5 else life.any_tokens()
         life.wait(start + 1.15 + turn / 3 - life.now)
         attempt = log_now(life, profile, sessions[turn % 2], last.model, tokens)
         if turn < 2 or life.dice.random() < 0.7:
