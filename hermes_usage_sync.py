@@ -2990,6 +2990,8 @@ class Witness(NamedTuple):
     read_at: float = 0  # when it was last read
     stale: bool = False  # an export that may be older than what is booked
     repeats: bool = False  # its replies show calls that are new to this file but not to the ledger
+    tangled: bool = False  # the session has been in another file, or has fallen
+    data_at: float = 0  # the counters at hand were read no earlier
 
 
 class Growth(NamedTuple):
@@ -3249,35 +3251,36 @@ def cost_like(sample: Usage, route: Route, usage: Usage, at: float, weigh: Weigh
     return usage._replace(cost_nano=sample.cost_nano * weigh(route, usage, at) // max(1, weigh(route, sample, at)))
 
 
-def outnumber(records: list[Record], growths: list[Growth]) -> bool:
-    """Whether there are more of these records than the growths have calls with replies."""
-    return len(records) > sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
+def overrule(records: list[Record], growths: list[Growth], witness: Witness) -> bool:
+    """Whether these records show more calls than the growths, or as many where the counters are in doubt."""
+    calls = sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
+    return len(records) > calls or (witness.tangled and len(records) == calls > 0)
 
 
-def counter_for(record: Record, reading: Reading, read_at: float) -> Counter | None:
+def counter_for(record: Record, reading: Reading, data_at: float) -> Counter | None:
     """The counter that should hold a call with a reply, unless the call may be newer than the reading."""
     for counter in reading.main_loop:
         is_its_route = counter.route.model == record.model and not reading.is_loose(counter)
         if is_its_route and (counter.first_seen or 0) - 1 <= record.at <= (counter.last_seen or 0):
             return counter
-    if reading.has_loose_usage and record.at < read_at - 60:
+    if reading.has_loose_usage and record.at < data_at - 60:
         return reading.total._replace(route=reading.total.route._replace(model=record.model))
     return None
 
 
 def decided_by_records(
-    growths: list[Growth], reading: Reading, records: list[Record], read_at: float, weigh: Weigh
+    growths: list[Growth], reading: Reading, records: list[Record], witness: Witness, weigh: Weigh
 ) -> list[Growth]:
     """After a restore or a copy a counter can hide new calls. `records` have replies, and are surely not booked."""
     turns = [growth for growth in growths if growth.counter.route.task in TURNS and not growth.late_bill]
     claims = claim_records(turns, records, has_replies=True)
     exact = {growth: claim for growth, claim in zip(turns, claims) if claim and len(claim) == growth.usage.calls}
     claimed = set(chain(*exact.values()))
-    hidden = grouped((r for r in records if r not in claimed), lambda record: counter_for(record, reading, read_at))
+    hidden = grouped((r for r in records if r not in claimed), lambda r: counter_for(r, reading, witness.data_at))
     hidden.pop(None, None)
     models = {counter.route.model for counter in hidden}
     wrong = [g for g in turns if g not in exact and (reading.has_loose_usage or g.counter.route.model in models)]
-    if not outnumber(list(chain(*hidden.values())), wrong):
+    if not overrule(list(chain(*hidden.values())), wrong, witness):
         return growths
     growths = [growth for growth in growths if growth not in wrong]
     for counter, proof in hidden.items():
@@ -4218,12 +4221,14 @@ class Bookkeeper:
             closed = last_call_among(replies, reading.total.usage.calls) if replies else ended or None
             reading = reading._replace(total=reading.total._replace(last_seen=closed))
         repeats = copied or (has_fallen and was_undone(reading.total, snapshots, file.id, replies or []))
-        growths = session_growth(reading, snapshots, Witness(file.id, file.read_at, change.stale, repeats))
+        tangled = has_fallen or any(snapshot.file != file.id for snapshot in snapshots)
+        witness = Witness(file.id, file.read_at, change.stale, repeats, tangled, self.data_at)
+        growths = session_growth(reading, snapshots, witness)
         records = with_replies(records, replies or [])
         replied = [record for record in records if record.replied and record.key not in booked_alone]
-        if snapshots and not reading.damaged and outnumber(replied, growths):
+        if snapshots and not reading.damaged and overrule(replied, growths, witness):
             unbooked = self.recorder.surely_unbooked(session.id, replied)
-            growths = decided_by_records(growths, reading, unbooked, self.data_at, self.writer.weigh)
+            growths = decided_by_records(growths, reading, unbooked, witness, self.writer.weigh)
         windows = [window_of(g, session.started_at, reading.total.last_seen, now, file.caught_up) for g in growths]
         if replies is None and any(map(needs_replies, growths, windows)):
             replies = change.replies(min(windows).start - 60)
@@ -4325,6 +4330,8 @@ class Collector:
         for file in list(self.writer.files.values()):
             if not (file.host or file.gone or file.path in present or may_exist(file.path)):
                 self.retire(file)
+        for source in sources:  # first, since a session's lines can be in another profile's log
+            self.attempt(partial(self.read_logs, source))
         for source in sources:
             self.attempt(partial(self.book_file, source, daily))
         self.book_shared()
@@ -4358,6 +4365,12 @@ class Collector:
             self.writer.update(file, cron_stamp=0 if cron.problems else stamp)
         if file:
             self.homes[file.id] = profile
+
+    def read_logs(self, source: HermesFile) -> None:
+        file = self.writer.file_at("", source.place, source.profile.name)
+        logs = Logs(source, Bookmark(*json.loads(file.bookmark)))
+        self.take_records(logs, file)
+        self.writer.update(file, bookmark=json.dumps(logs.bookmark))
 
     def book_file(self, source: HermesFile, daily: bool) -> None:
         """Reads only the sessions that have moved, as long as they explain the file's checksum."""

@@ -90,6 +90,24 @@ class Counters(Logged):
             chat(h, "a", count, noon(day))
             self.assert_rows_are_calls()
 
+    def test_a_call_keeps_its_detail_in_the_log_of_any_profile(self):
+        work = self.m.hermes("work", logs="0.19")
+        self.h.log_path = work.log_path
+        chat(self.h, "a", 3, noon(2))
+        self.assert_rows_are_calls()
+
+    def test_the_records_decide_the_tokens_of_a_copy_that_is_renamed(self):
+        h = self.m.hermes("work", logs="0.19")
+        h.call("a", at=noon(5) + 0.5, tokens=REVIEW)
+        shutil.copytree(h.home, h.home.with_name("copy"))
+        self.m.run_checked()
+        h.call("a", at=noon(4) + 0.5, tokens=(9000, 1, 0, 0))
+        self.m.hermes("copy", logs="0.19").call("a", at=noon(3) + 0.5, tokens=(1, 1, 0, 0))
+        self.m.run_checked()
+        self.m.hermes("copy", logs="0.19").call("a", 2, at=noon(2) + 0.5, every=9, tokens=(50, 50, 0, 0))
+        h.home.with_name("copy").rename(h.home.with_name("renamed"))
+        self.assert_rows_are_calls()
+
     def test_the_review_of_a_profile_that_is_renamed_within_the_hour(self):
         now, h = time.time(), self.m.hermes("work", logs="0.19")
         chat(h, "a", 2, now - 999)

@@ -46,8 +46,7 @@ def note_route(life, profile, session, route):
     has_loose_usage = not all(usage_row for _, _, usage_row in routes) or is_seeded(profile, session)
     if len(routes) > 2 or (len(routes) > 1 and has_loose_usage):
         life.truth.days_known = False
-    if len(routes) > 3:  # too many ways to divide the records among them
-        life.blurred.add(session)
+    life.truth.note_turn(session, route)
 
 
 def is_recovered(profile, session):

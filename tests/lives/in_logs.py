@@ -91,13 +91,14 @@ def calls_that_are_not_logged(life):
 
 
 def logged_by_another_profile(life):
-    """The desktop app logs to the profile that it was started in. These lines need not give their calls detail."""
+    """The desktop app logs to the profile that it was started in."""
     catch_up_with_the_clock(life)
     profile = life.any_profile()
     own_log, profile.log_path = profile.log_path, life.dice.choice(list(profile.host.profiles.values())).log_path
     life.tell(f"into {profile.log_path.parent.parent.name}")
     for attempt in main_loop_calls(life, profile, life.dice.choice([*profile.sessions(), next(life.names)])):
-        attempt.line = b""
+        if profile.host is not life.desktop:  # an export is booked a profile at a time
+            attempt.line = b""
     profile.log_path = own_log
 
 

@@ -64,7 +64,6 @@ class Life:
         self.recovery_keeps_counters = self.dice.random() < 0.25
         self.hermes_backups, self.dashboard_backups, self.ledger_backups = [], [], []
         self.routes_since_sync = {}
-        self.blurred = set()  # the sessions whose calls since the last sync may lose their detail
         self.tangled = False  # a counter has been below its peak
         self.inherited = False  # the dashboard has rows that the ledger cannot refill
         self.forgetful = False  # a ledger has been lost
@@ -159,9 +158,7 @@ class Life:
     def sync(self, *args):
         rows = [] if self.truth.per_call else ["--rows", self.dice.choice(("call", "delta"))]
         self.run(*args, *rows)
-        self.truth.blur(self.blurred)
         self.truth.offer(self.logs())
-        self.blurred.clear()
         self.routes_since_sync.clear()
         self.assert_dashboard_is_right()
 

@@ -64,6 +64,7 @@ def assert_same_counts(what, shown, true):
 class Truth:
     def __init__(self, per_call):
         self.attempts = []
+        self.turns = {}  # of each session's routes, in order
         self.per_call = per_call  # else some syncs deliver a row for each growth
         self.days_known = True
         self.writes_known = True  # no call with cache writes rests on a line alone
@@ -79,19 +80,24 @@ class Truth:
         for attempt in self.attempts:
             present = bool(attempt.line) and attempt.line in logs
             if surely_read and present:
-                attempt.detailed |= not attempt.offered
+                attempt.detailed |= not attempt.offered and not self.is_jumbled(attempt.session)
                 attempt.seen = True
             attempt.offered |= surely_read or not present
 
-    def blur(self, sessions):
-        for attempt in self.attempts:
-            attempt.offered |= attempt.session in sessions
+    def is_jumbled(self, session):
+        """Where routes of one model take many turns, there can be too many ways to divide the records among them."""
+        return max(Counter(model for model, *_ in self.turns.get(session, ())).values(), default=0) > 3
+
+    def note_turn(self, session, route):
+        turns = self.turns.setdefault(session, [])
+        if turns[-1:] != [route]:
+            turns.append(route)
 
     def forget(self, logs):
         """The ledger is lost, and with it the lines that the logs no longer hold."""
         for attempt in self.attempts:
             attempt.seen &= attempt.line in logs
-            attempt.detailed &= attempt.seen
+            attempt.detailed &= attempt.seen and not self.is_jumbled(attempt.session)
 
     def main_loop_calls(self):
         return [attempt for attempt in self.attempts if attempt.counted and attempt.model != HELPER]
