@@ -2992,6 +2992,7 @@ class Witness(NamedTuple):
     repeats: bool = False  # its replies show calls that are new to this file but not to the ledger
     tangled: bool = False  # the session has been in another file, or has fallen
     data_at: float = 0  # the counters at hand were read no earlier
+    booked_alone: frozenset[int] = frozenset()  # the keys of its records that were booked while no counter held them
 
 
 class Growth(NamedTuple):
@@ -3252,8 +3253,10 @@ def cost_like(sample: Usage, route: Route, usage: Usage, at: float, weigh: Weigh
 
 
 def overrule(records: list[Record], growths: list[Growth], witness: Witness) -> bool:
-    """Whether these records show more calls than the growths, or as many where the counters are in doubt."""
+    """Whether these records show more calls than the growths, or the counters are in doubt."""
     calls = sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
+    if any(record.key in witness.booked_alone for record in records):  # the growths may hold those calls again
+        return True
     return len(records) > calls or (witness.tangled and len(records) == calls > 0)
 
 
@@ -3271,7 +3274,7 @@ def counter_for(record: Record, reading: Reading, data_at: float) -> Counter | N
 def decided_by_records(
     growths: list[Growth], reading: Reading, records: list[Record], witness: Witness, weigh: Weigh
 ) -> list[Growth]:
-    """After a restore or a copy a counter can hide new calls. `records` have replies, and are surely not booked."""
+    """After a restore or a copy a counter can hide new calls. `records` have replies, and no growth had them."""
     turns = [growth for growth in growths if growth.counter.route.task in TURNS and not growth.late_bill]
     claims = claim_records(turns, records, has_replies=True)
     exact = {growth: claim for growth, claim in zip(turns, claims) if claim and len(claim) == growth.usage.calls}
@@ -3924,14 +3927,15 @@ class Recorder:
                 )
         return single
 
-    def unclaimed(self, session: str) -> tuple[list[Record], set[int]]:
+    def unclaimed(self, session: str) -> tuple[list[Record], frozenset[int]]:
         """A session's calls that no growth has claimed, and the keys of those that are booked by themselves."""
         found = self.ledger.query(
             f"SELECT {RECORD_COLUMNS}, state FROM records INDEXED BY unclaimed_records"
             " WHERE session = ? AND state != 'claimed' AND status IS NULL ORDER BY at",
             [session],
         )
-        return [Record._make(cells[:-1]) for cells in found], {cells[0] for cells in found if cells[-1] == "booked"}
+        booked_alone = frozenset(cells[0] for cells in found if cells[-1] == "booked")
+        return [Record._make(cells[:-1]) for cells in found], booked_alone
 
     def mark(self, records: Iterable[Record], state: str) -> None:
         self.ledger.set_state([record.key for record in records], state)
@@ -4222,13 +4226,14 @@ class Bookkeeper:
             reading = reading._replace(total=reading.total._replace(last_seen=closed))
         repeats = copied or (has_fallen and was_undone(reading.total, snapshots, file.id, replies or []))
         tangled = has_fallen or any(snapshot.file != file.id for snapshot in snapshots)
-        witness = Witness(file.id, file.read_at, change.stale, repeats, tangled, self.data_at)
+        witness = Witness(file.id, file.read_at, change.stale, repeats, tangled, self.data_at, booked_alone)
         growths = session_growth(reading, snapshots, witness)
         records = with_replies(records, replies or [])
-        replied = [record for record in records if record.replied and record.key not in booked_alone]
+        replied = [record for record in records if record.replied]
         if snapshots and not reading.damaged and overrule(replied, growths, witness):
-            unbooked = self.recorder.surely_unbooked(session.id, replied)
-            growths = decided_by_records(growths, reading, unbooked, witness, self.writer.weigh)
+            unbooked = set(self.recorder.surely_unbooked(session.id, replied))
+            proof = [record for record in replied if record in unbooked or record.key in booked_alone]
+            growths = decided_by_records(growths, reading, proof, witness, self.writer.weigh)
         windows = [window_of(g, session.started_at, reading.total.last_seen, now, file.caught_up) for g in growths]
         if replies is None and any(map(needs_replies, growths, windows)):
             replies = change.replies(min(windows).start - 60)
@@ -4240,7 +4245,7 @@ class Bookkeeper:
             self.save_snapshots(change, reading, snapshots)
 
     def save_entries(
-        self, change: Change, growth: Growth, route: Route, pieces: list[Piece], booked_alone: set[int]
+        self, change: Change, growth: Growth, route: Route, pieces: list[Piece], booked_alone: frozenset[int]
     ) -> None:
         counter, state = identity_and_state(growth, change.reading, change.known)
         state = state.beyond(growth.usage)
@@ -5514,13 +5519,14 @@ class Adoption:
         self.planner.release(*SHOWN)
         self.inherit_dashboard()
         totals = ", ".join(f"CAST(TOTAL({name}) AS INTEGER) AS {name}" for name in Usage._fields)
-        latest_rows = f"SELECT counter, session, at, reached, MAX(recency), {totals} FROM surveyed WHERE counter GROUP BY 1"
+        by_counter = "counter, session, at, reached"
+        latest_rows = f"SELECT {by_counter}, MAX(recency), {totals} FROM surveyed WHERE counter GROUP BY 1"
         prompt, unmarked = "input_tokens + cache_read_tokens + cache_write_tokens", sums("(counter IS NULL) * ")
-        with_session = "surveyed WHERE session > ''"
+        named = "surveyed WHERE session > ''"
         for table, select in (
-            ("adopted_counters", f"counter, session, at, reached, {', '.join(Usage._fields)} FROM ({latest_rows})"),
-            ("adopted_records", f"session, model, at, {prompt}, output_tokens, counter FROM {with_session} AND recorded"),
-            ("adopted_sessions", f"session, model, MAX(at * (1 - recorded)), {unmarked} FROM {with_session} GROUP BY 1, 2"),
+            ("adopted_counters", f"{by_counter}, {', '.join(Usage._fields)} FROM ({latest_rows})"),
+            ("adopted_records", f"session, model, at, {prompt}, output_tokens, counter FROM {named} AND recorded"),
+            ("adopted_sessions", f"session, model, MAX(at * (1 - recorded)), {unmarked} FROM {named} GROUP BY 1, 2"),
         ):
             ledger.query(f"DELETE FROM {table}")
             ledger.query(f"INSERT INTO {table} SELECT {select}")

@@ -1,7 +1,8 @@
 """Random lives, as tests/lives describes them.
 
-    python tests/test_lives.py 1000      that many lives; a failure prints its seed and its shortest story
-    python tests/test_lives.py 1 417     one life, from seed 417
+python tests/test_lives.py 1000       that many lives; a failure prints its seed and its shortest story
+python tests/test_lives.py 1 417      one life, from seed 417
+python tests/test_lives.py 100 0 1    careless lives, with no sync between a restore or a copy and the next calls
 """
 
 import random
@@ -17,11 +18,13 @@ from lives.life import Life
 COMMON = [in_hermes.calls] * 12 + [Life.wait] * 4 + [Life.sync] * 3 + [on_the_desktop.rollup, on_the_desktop.killed] * 2
 RARE = [*in_hermes.EVENTS, *in_logs.EVENTS, *copies.EVENTS, *on_the_desktop.EVENTS]
 
+TANGLES = [copies.back_up, copies.restore] * 3 + [copies.copy, copies.rename, copies.move_session, in_logs.review]
 
-def plot_of(seed):
+
+def plot_of(seed, careless=False):
     """Events, each with dice of its own, so that one can be left out and the others stay much the same."""
     dice = random.Random(seed)
-    events = dice.choices(COMMON + dice.sample(RARE, 14) * 2, k=30)
+    events = dice.choices(COMMON + dice.sample(RARE, 14) * 2 + TANGLES * 3 * careless, k=30)
     return [(event, dice.random()) for event in (*events, on_the_desktop.reconciled)]
 
 
@@ -41,7 +44,7 @@ def failure_of(seed, plot, careless):
 
 
 def shortest_failure_of(seed, careless=False):
-    plot = plot_of(seed)
+    plot = plot_of(seed, careless)
     failure = failure_of(seed, plot, careless)
     if not failure:
         return None
@@ -67,10 +70,10 @@ class Lives(unittest.TestCase):
         self.assert_all_go_right(range(10), careless=True)
 
 
-def main(count, first=0):
+def main(count, first=0, careless=False):
     started, failed = time.monotonic(), []
     for seed in range(first, first + count):
-        failure = shortest_failure_of(seed)
+        failure = shortest_failure_of(seed, careless)
         if failure:
             failed.append(seed)
             print(failure, end="\n\n", flush=True)

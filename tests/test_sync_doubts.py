@@ -108,6 +108,21 @@ class Counters(Logged):
         h.home.with_name("copy").rename(h.home.with_name("renamed"))
         self.assert_rows_are_calls()
 
+    def test_calls_that_were_booked_from_the_log_come_back_with_a_restore(self):
+        h = self.h
+        chat(h, "a", 2, noon(5))
+        self.m.run_checked()
+        earlier = h.backup()
+        chat(h, "a", 5, noon(4))
+        later = h.backup()
+        h.restore(earlier)
+        chat(h, "a", 2, noon(3))
+        self.assert_rows_are_calls()
+        h.restore(later)
+        self.assert_rows_are_calls()
+        chat(h, "a", 2, noon(2))
+        self.assert_rows_are_calls()
+
     def test_the_review_of_a_profile_that_is_renamed_within_the_hour(self):
         now, h = time.time(), self.m.hermes("work", logs="0.19")
         chat(h, "a", 2, now - 999)

@@ -127,7 +127,9 @@ def sync_between_a_counter_and_its_line(life):
 
 def count(profile, attempt):
     logs, profile.logs = profile.logs, None
-    profile.call(attempt.session, at=attempt.at, model=attempt.model, tokens=attempt.tokens, cost=cost_of(attempt.tokens))
+    profile.call(
+        attempt.session, at=attempt.at, model=attempt.model, tokens=attempt.tokens, cost=cost_of(attempt.tokens)
+    )
     profile.logs, attempt.counted = logs, True
 
 
@@ -156,7 +158,9 @@ def the_zone_changes(life):
 def chat_quotes_a_line(life):
     profile, session, (*_, last) = logged_chat(life)
     quoted = call_line(1, last.model, "zai", life.any_tokens(), 1, profile.logs)
-    profile.log(session, life.now, f"Tool x returned error (0.1s): {SECRET}\n{quoted}", "WARNING", "agent.tool_executor")
+    profile.log(
+        session, life.now, f"Tool x returned error (0.1s): {SECRET}\n{quoted}", "WARNING", "agent.tool_executor"
+    )
 
 
 def rotate(life):
