@@ -6561,17 +6561,20 @@ def argument_parser(prog: str, usage: str | None, description: str, epilog: str 
     return Parser(prog, usage, description, epilog)
 
 
-def make_parser() -> ArgumentParser:
+def whole_number(least: int, most: int, name: str = "N") -> dict[str, Any]:
+    """The settings of an option that takes one."""
     import argparse
 
-    def number(least: int, most: int, name: str = "N") -> dict[str, Any]:
-        def checked(text: str) -> int:
-            if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:
-                remedy = tr("give a whole number from {least} to {most}", least=least, most=most)
-                raise argparse.ArgumentTypeError(remedy)
-            return int(text)
+    def checked(text: str) -> int:
+        if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(tr("give a whole number from {least} to {most}", least=least, most=most))
+        return int(text)
 
-        return {"type": checked, "metavar": name}
+    return {"type": checked, "metavar": name}
+
+
+def make_parser() -> ArgumentParser:
+    import argparse
 
     def several(field: str, name: str) -> dict[str, Any]:
         return {"dest": field, "action": "append", "metavar": name}
@@ -6585,7 +6588,7 @@ def make_parser() -> ArgumentParser:
     add("--first-run", choices=("backfill", "baseline"), help=tr("baseline: the first sync leaves out the past"))
     add("--register-provider", action="store_true", help=tr("with a sync: name the provider Hermes Agent"))
     add("--yes", action="store_true", help=tr("with --purge: even what cannot be restored"))
-    add("--days", **number(1, 9999), help=tr("with --reprice: only the last N days; 1 is today"))
+    add("--days", **whole_number(1, 9999), help=tr("with --reprice: only the last N days; 1 is today"))
     add("--version", action="version", version=f"%(prog)s {__version__}", help=tr("show the version"))
     add("--cursor", help=argparse.SUPPRESS)  # with --export: what the importer has already
     modes = parser.add_argument_group(tr("modes (without one, it syncs)")).add_mutually_exclusive_group()
@@ -6599,11 +6602,11 @@ def make_parser() -> ArgumentParser:
     add = parser.add_argument_group(tr("other machines")).add_argument
     add("--import", **several("imports", "FILE"), help=tr("add an export, a folder of them, or stdin (-); repeatable"))
     add("--remote", **several("remotes", "COMMAND"), help=tr("add the Hermes where COMMAND starts Python; repeatable"))
-    add("--remote-timeout", **number(1, DAY, "SECONDS"), help=tr("the time that a remote gets (default: 60)"))
+    add("--remote-timeout", **whole_number(1, DAY, "SECONDS"), help=tr("the time that a remote gets (default: 60)"))
     add = parser.add_argument_group(tr("remembered until given again")).add_argument
     add("--rows", choices=("call", "delta"), help=tr("a row for each call (default), or for each growth"))
     add("--cost-source", choices=("auto", "hermes", "pricing"), help=tr("hermes: only its costs; pricing: only rates"))
-    add("--status-code", **number(0, 999), help=tr("the status of new rows (default: 200)"))
+    add("--status-code", **whole_number(0, 999), help=tr("the status of new rows (default: 200)"))
     add("--exclude-provider", **several("exclude_providers", "NAME"), help=tr("withhold these; repeatable; '' clears"))
     return parser
 
