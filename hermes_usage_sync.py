@@ -135,6 +135,10 @@ class Usage(NamedTuple):
         return self[:6]
 
     @property
+    def calls_and_tokens(self) -> tuple[int, ...]:
+        return self[:5]
+
+    @property
     def prompt_tokens(self) -> int:
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
@@ -158,6 +162,7 @@ class Usage(NamedTuple):
 
 
 NOTHING = Usage()
+TOKEN_COLUMNS = Usage._fields[1:5]
 
 
 def total_of(usages: Sequence[Usage]) -> Usage:
@@ -301,14 +306,19 @@ def wrapped(text: str, width: int = 80) -> str:
 
 
 def filled(line: str, width: int) -> str:
-    """Chinese may break without a space, but punctuation stays with its word. A NUL makes a wide character count 2."""
+    """Chinese may break without a space, but punctuation stays with its word, and a short `command` stays whole.
+
+    Meanwhile a NUL makes a wide character count 2, and another control character stands for a command's spaces.
+    """
     import textwrap
 
     closing = "[，。；：、？！）]"
     breaks = f"( +)|(?=（)|(?<={closing}\0)(?!{closing})|(?<=[^（]\0)(?!{closing})(?=.\0)"
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False, tabsize=1)
     wrapper.wordsep_simple_re = re.compile(breaks)
-    return wrapper.fill("".join(character.ljust(width_of(character), "\0") for character in line)).replace("\0", "")
+    line = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\1") if len(code[0]) < width / 2 else code[0], line)
+    padded = "".join(character.ljust(width_of(character), "\0") for character in line)
+    return wrapper.fill(padded).replace("\0", "").replace("\1", " ")
 
 
 def printable(text: str) -> str:
@@ -736,8 +746,11 @@ def command_for(installed_name: str) -> str:
         "hermes-usage-sync": "hermes_usage_sync.py", "hermes-usage-install": "tools/install.py",
         "hermes-cost": "tools/hermes_cost",
     }
-    is_download = os.path.exists(os.path.join(os.path.dirname(os.path.abspath(__file__)), "tools", "install.py"))
-    return f"python {paths[installed_name]}" if is_download else installed_name
+    folder = os.path.dirname(os.path.abspath(__file__))
+    if os.path.exists(os.path.join(folder, "tools", "install.py")):
+        return f"python {paths[installed_name]}"
+    is_in_plugin = os.path.exists(os.path.join(folder, "plugin.yaml"))
+    return "hermes cost" if is_in_plugin and installed_name == "hermes-cost" else installed_name
 
 
 def find_ledger(options: Options) -> str:
@@ -786,6 +799,11 @@ class Route(NamedTuple):
     @property
     def host(self) -> str:
         return address_of(self.origin)[0]
+
+    @property
+    def essentials(self) -> tuple[str, str, str, str]:
+        """What every version has known of it, whoever pays."""
+        return self.model, self.provider, self.origin, self.task
 
 
 class Counter(NamedTuple):
@@ -1444,7 +1462,7 @@ def record_in_call_log(before: bytes, line: bytes, after: bytes) -> Record | Non
     """Our plugin's log. Its auxiliary attempts are no records: their counters place them."""
     fields = json.loads(line)
     names = [fields["session"], fields["model"], fields.get("provider", ""), fields.get("error", "")]
-    fresh, output, read, written = (fields.get(name, 0) for name in Usage._fields[1:5])
+    fresh, output, read, written = (fields.get(name, 0) for name in TOKEN_COLUMNS)
     has_right_types = {*map(type, names)} == {str} and {*map(type, (fresh, output, read, written))} == {int}
     if fields["v"] != 1 or fields.get("task") or not has_right_types:
         return None
@@ -2946,7 +2964,8 @@ def is_usage_of_its_own(rest: Usage, auxiliary: list[Counter], has_main_loop: bo
         return False
     candidates = [counter.usage for counter in auxiliary if has_main_loop or counter.route.task in TURNS]
     choices = chain.from_iterable(combinations(candidates, size) for size in range(1, len(candidates) + 1))
-    return not any(total_of(chosen)[:5] == rest[:5] for chosen in islice(choices, MOST_TRIALS))
+    totals = map(total_of, islice(choices, MOST_TRIALS))
+    return not any(total.calls_and_tokens == rest.calls_and_tokens for total in totals)
 
 
 def sort_out(session: Session, true_start: float | None) -> Reading:
@@ -3110,7 +3129,7 @@ def within_total(growths: list[Growth], total: Growth, reading: Reading, sure: s
 def pooled(growths: list[Growth]) -> list[Growth]:
     """Seeds and the session's own counters divide the same calls among them column by column. Joins them again."""
     loose = sorted((growth for growth in growths if growth.loose), key=lambda growth: -growth.usage.calls)
-    parts = [g for g in loose if g.counter.route[:5] == loose[0].counter.route[:5] or not g.usage.calls]
+    parts = [g for g in loose if g.counter.route.essentials == loose[0].counter.route.essentials or not g.usage.calls]
     if len(parts) < 2:
         return growths
     counter = parts[0].counter._replace(usage=total_of([part.counter.usage for part in parts]))
@@ -3132,7 +3151,16 @@ def main_loop_growth(reading: Reading, snapshots: list[Snapshot], witness: Witne
     growths = within_total(growths, total, reading, surely_grown(reading, snapshots, witness.file))
     growths = pooled([growth for growth in growths if growth.usage != NOTHING])
     # Calls alone are replies that have been counted for tokens that were booked before.
-    return [growth for growth in growths if not growth.loose or any(growth.usage[1:])]
+    return [growth for growth in growths if not growth.loose or growth.usage != Usage(growth.usage.calls)]
+
+
+def without_damage(growth: Growth) -> Growth:
+    """An absurd cost is none, and reasoning cannot grow by itself."""
+    if not is_believable(growth.counter.usage):
+        growth = growth._replace(usage=Usage(*growth.usage.counts))
+    if not any(growth.usage.calls_and_tokens):
+        growth = growth._replace(usage=Usage(cost_nano=growth.usage.cost_nano))
+    return growth
 
 
 def session_growth(reading: Reading, snapshots: list[Snapshot], witness: Witness) -> list[Growth]:
@@ -3142,10 +3170,7 @@ def session_growth(reading: Reading, snapshots: list[Snapshot], witness: Witness
         if growth.after and growth.after < witness.read_at < (counter.last_seen or 0) and counter.route.task != REVIEW:
             growth = growth._replace(after=witness.read_at)  # they had not been made by then
         growths.append(growth)
-    growths = [g if is_believable(g.counter.usage) else g._replace(usage=Usage(*g.usage.counts)) for g in growths]
-    # Reasoning that grows by itself is a damaged cell.
-    growths = [g if any(g.usage[:5]) else g._replace(usage=Usage(cost_nano=g.usage.cost_nano)) for g in growths]
-    return [growth for growth in growths if growth.usage != NOTHING]
+    return [growth for growth in map(without_damage, growths) if growth.usage != NOTHING]
 
 
 # -------------------------------------------------------------------------------------------- 5. Divide into calls
@@ -3396,13 +3421,13 @@ def divide(growth: Growth, records: list[Record], calls: list[float], weigh: Wei
     usage, usages = growth.usage, recorded_usages(growth.usage, records)
     pieces = [Piece(record.at, record.at, its_usage, record) for record, its_usage in zip(records, usages)]
     if usage.calls > len(records):
-        pieces += by_quarter_hour(Usage(*usage[:5]).minus(total_of(usages)), calls)
+        pieces += by_quarter_hour(Usage(*usage.calls_and_tokens).minus(total_of(usages)), calls)
     pieces.sort(key=attrgetter("last_at"))
     reasoning = apportion(usage.reasoning_tokens, [piece.usage.output_tokens for piece in pieces])
     costs = apportion(usage.cost_nano, [weigh(growth.counter.route, piece.usage, calls[-1]) for piece in pieces])
     return [
-        Piece(piece.first_at, piece.last_at, Usage._make((*piece.usage[:5], thought, cost)), piece.record)
-        for piece, thought, cost in zip(pieces, reasoning, costs)
+        Piece(first_at, last_at, Usage._make((*its_usage.calls_and_tokens, thought, cost)), record)
+        for (first_at, last_at, its_usage, record), thought, cost in zip(pieces, reasoning, costs)
     ]
 
 
@@ -3432,8 +3457,7 @@ USAGE_TYPED = ", ".join(f"{name} INTEGER" for name in Usage._fields)
 LEDGER_TABLES = {
     "settings": "name TEXT PRIMARY KEY, value",
     "files": "id INTEGER PRIMARY KEY, host TEXT, path TEXT, profile TEXT, gone INTEGER, caught_up INTEGER,"
-    " read_at REAL,"
-    " read_whole_at REAL, counters INTEGER, checksum INTEGER, last_session INTEGER, last_message INTEGER,"
+    " read_at REAL, read_whole_at REAL, counters INTEGER, checksum INTEGER, last_session INTEGER, last_message INTEGER,"
     " last_counter INTEGER, home TEXT DEFAULT '', bookmark TEXT DEFAULT '[]', cron_stamp INTEGER DEFAULT 0,"
     " made_at REAL DEFAULT 0, data_at REAL DEFAULT 0, remote INTEGER DEFAULT 0, legacy INTEGER DEFAULT 1",
     "routes": "id INTEGER PRIMARY KEY, model TEXT, provider TEXT, origin TEXT, task TEXT, subscription INTEGER,"
@@ -4092,7 +4116,7 @@ class Bookkeeper:
     def __init__(self, writer: Writer) -> None:
         self.writer, self.ledger, self.recorder = writer, writer.ledger, Recorder(writer)
         self.found_by = ""
-        self.resets = 0
+        self.resets, self.has_renewed_routes = 0, False
         self.data_at = time.time()  # the counters that are being booked were read no earlier
         self.sources: dict[int, HermesFile] = {}  # the local files that are open
         self.shared: dict[int, dict[int, Change]] = {}  # by session and file, waiting for `book_shared`
@@ -4138,7 +4162,7 @@ class Bookkeeper:
                 known = self.identify(source, file, session, namesakes, stale)
                 reading = sort_out(session, None if known.source == RECOVERED else known.started_at)
                 self.book_or_defer(Change(source, file, session, known, reading, stale), fingerprint, bool(namesakes))
-            if file.legacy and not stale:
+            if namesakes and not stale and (file.legacy or not file.caught_up):  # or it has been renamed since
                 self.renew_routes(source, session, known)
             present.append(known.id)
         self.writer.flush()
@@ -4284,15 +4308,16 @@ class Bookkeeper:
     def renew_routes(self, source: HermesFile | ImportedSessions, session: Session, known: Known) -> None:
         """Release 2.0.0 kept too little of a route to price it. Hermes still has the rest for this session."""
         counters = [*session.counters, *filter(None, [session.own])]
-        renewed = grouped((source.as_called(counter.route) for counter in counters), itemgetter(slice(4)))
+        renewed = grouped((source.as_called(counter.route) for counter in counters), attrgetter("essentials"))
         sql = "SELECT * FROM routes WHERE basis = 'legacy' AND id IN (SELECT route FROM entries WHERE session = ?)"
         for number, *cells in self.ledger.query(sql, [known.id]):
             old = Route(*cells)
-            routes = renewed.get(old[:4], [])
+            routes = renewed.get(old.essentials, [])
             if len({route.subscription for route in routes}) == 1:
                 new = self.writer.route_id(routes[0]._replace(codex=old.codex, remote=old.remote))
                 update = "UPDATE entries SET route = ? WHERE session = ? AND route = ?"
                 self.ledger.query(update, (new, known.id, number))
+                self.has_renewed_routes = True
 
 
 class Collector:
@@ -4404,7 +4429,7 @@ class Collector:
     def finish_whole(self, file: File, present: set[int], read_at: float) -> None:
         self.keeper.forget_all_but(file, present)
         self.writer.update(file, caught_up=True, read_whole_at=read_at, legacy=False)
-        if file.legacy:
+        if file.legacy or self.keeper.has_renewed_routes:
             self.ledger.remember(mend_costs=1, recount=1)
             self.ledger.revise()
 
@@ -4971,7 +4996,7 @@ class Planner:
         return self.inherited().calls + int(self.ledger.value("SELECT TOTAL(row_count) FROM totals"))
 
     def expected(self) -> Usage:
-        cells = sums("", ("row_count", *Usage._fields[1:5], "0", "planned_nano"))
+        cells = sums("", ("row_count", *TOKEN_COLUMNS, "0", "planned_nano"))
         (planned,) = self.ledger.query(f"SELECT {cells} FROM totals WHERE state IN {SHOWN}")
         return self.inherited().plus(Usage(*planned))
 
@@ -5223,7 +5248,7 @@ class Comparison:
         guesses: list[Callable[[Usage], None]] = [self.guess_by_day, after_restore, after_lost_rollups, self.mark_run]
         for guess in guesses:
             guess(need)
-            if self.usage_of("lost")[:5] == need[:5]:
+            if self.usage_of("lost").calls_and_tokens == need.calls_and_tokens:
                 return True
             self.ledger.query("UPDATE planned SET verdict = 'absent' WHERE verdict = 'lost'")
         return False
@@ -5593,7 +5618,7 @@ class Adoption:
 
     def tokens_beyond_the_ledger(self, shown: int) -> int:
         """How many of the dashboard's tokens a sync could not bring back: judged by session, and the rest by time."""
-        horizon, proxy, tokens = self.survey(), self.dashboard.proxy(), " + ".join(Usage._fields[1:5])
+        horizon, proxy, tokens = self.survey(), self.dashboard.proxy(), " + ".join(TOKEN_COLUMNS)
         elsewhere = listed(number for number, route in self.planner.routes.items() if counted_elsewhere(route, proxy))
         ((restorable, older),) = self.ledger.query(f"""
             SELECT TOTAL(MIN(shown, booked)), TOTAL(MAX(0, booked - shown) * began_before) FROM (

@@ -123,6 +123,12 @@ class Migration(ScriptTest):
         m.run_checked()
         m.sync_checked("--reprice")
 
+    def test_a_plan_is_recovered_from_a_profile_that_has_moved(self):
+        m = self.m
+        m.root.rename(m.home / "moved")
+        m.run_checked(HERMES_HOME=str(m.home / "moved"))
+        self.assertEqual(self.priced(), TRUE)
+
     def test_cron_history_is_carried_over_without_a_name_that_may_be_a_prompt(self):
         m = self.m
         m.run_checked()
