@@ -1493,11 +1493,16 @@ class Timeline(NamedTuple):
 
 
 def shifts_to(moments: list[float], at: float, tolerance: float) -> set[int]:
-    """The differences between our time zone and a real one that would put a record at one of these moments."""
-    ours = time.localtime(at).tm_gmtoff
-    first, last = (bisect_left(moments, at + ours - hours * HOUR) for hours in (14.1, -12.1))
+    """The whole quarter hours, short of a day, by which a record is later than one of these moments."""
+    first, last = bisect_left(moments, at - DAY + HOUR), bisect_left(moments, at + DAY - HOUR)
     gaps = [at - moment + tolerance for moment in moments[first:last]]
     return {int(gap // QUARTER_HOUR) * QUARTER_HOUR for gap in gaps if gap % QUARTER_HOUR <= 2 * tolerance}
+
+
+def zones_for(moments: list[float], at: float, tolerance: float) -> set[int]:
+    """The differences between our time zone and a real one that would put a record at one of these moments."""
+    ours = time.localtime(at).tm_gmtoff
+    return {shift for shift in shifts_to(moments, at, tolerance) if -12 * HOUR <= ours + shift <= 14 * HOUR}
 
 
 def shift_of(burst: list[Record], timelines: dict[str, Timeline], usual: int) -> int | None:
@@ -1512,8 +1517,8 @@ def shift_of(burst: list[Record], timelines: dict[str, Timeline], usual: int) ->
     by_replies: list[int] = []
     by_counters: list[int] = []
     for call in calls:
-        by_replies += shifts_to(timelines[call.session].replies, call.at, REPLY_SLACK)
-        by_counters += shifts_to(timelines[call.session].counter_times, call.at, 1)
+        by_replies += zones_for(timelines[call.session].replies, call.at, REPLY_SLACK)
+        by_counters += zones_for(timelines[call.session].counter_times, call.at, 1)
     has_counters = any(timelines[call.session].counter_times for call in calls)
     likely = {*by_counters, *(s for s in by_replies if s == usual or by_replies.count(s) > 1 or not has_counters)}
     return max(
@@ -1524,7 +1529,7 @@ def shift_of(burst: list[Record], timelines: dict[str, Timeline], usual: int) ->
 def shift_to_spare_reply(burst: list[Record], spare: dict[str, list[float]], after: float, usual: int) -> int | None:
     """One reply is enough if no other record explains it, and it is later than the record before these."""
     for record in burst[:20]:
-        shifts = shifts_to(spare[record.session], record.at, REPLY_SLACK) if record.status is None else set()
+        shifts = zones_for(spare[record.session], record.at, REPLY_SLACK) if record.status is None else set()
         if possible := [shift for shift in shifts if record.at - shift > after + REPLY_SLACK]:
             return min(possible, key=lambda shift: abs(shift - usual))
     return None
@@ -3203,6 +3208,23 @@ def with_replies(records: list[Record], replies: list[float]) -> list[Record]:
     return marked
 
 
+def calls_with_replies(growths: list[Growth]) -> int:
+    return sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
+
+
+def rezoned(records: list[Record], replies: list[float], calls: int) -> list[Record]:
+    """Moves records to the last replies that lack one. Read where its call was unknown, a line had no sure zone."""
+    if not calls or all(record.replied for record in records):
+        return records
+    logged = [record.at for record in records]
+    spare = [moment for moment in replies[-calls:] if not near(logged, moment)]
+    moved = []
+    for record in records:
+        shifts = set() if record.replied or record.by_plugin else shifts_to(spare, record.at, REPLY_SLACK)
+        moved.append(record._replace(at=record.at - min(shifts, key=abs)) if shifts else record)
+    return with_replies(sorted(moved, key=attrgetter("at")), replies)
+
+
 def sums_of(records: Sequence[Record]) -> tuple[int, ...]:
     return tuple(map(sum, zip(*(record.sums for record in records)))) or (0, 0, 0, 0)
 
@@ -3241,7 +3263,7 @@ def candidates_for(growth: Growth, records: list[Record]) -> list[Record]:
     """The records that may be a growth's, the likeliest first."""
     route, first_seen, last_seen = growth.counter.route, growth.counter.first_seen, growth.counter.last_seen
     if growth.loose:
-        found = [record for record in records if record.at > (growth.after or 0)]
+        found = [r for r in records if r.at > (growth.after or 0) and (r.replied or r.model == route.model)]
         return sorted(found, key=lambda record: (not record.replied, record.model != route.model, -record.at))
     start = growth.after or (0 if route.task == REVIEW else (first_seen or 0) - 1 - SLACK)
     found = [r for r in records if r.model == route.model and start < r.at <= (last_seen or LATEST) + SLACK]
@@ -3279,21 +3301,23 @@ def cost_like(sample: Usage, route: Route, usage: Usage, at: float, weigh: Weigh
 
 def overrule(records: list[Record], growths: list[Growth], witness: Witness) -> bool:
     """Whether these records show more calls than the growths, or the counters are in doubt."""
-    calls = sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
+    calls = calls_with_replies(growths)
     if any(record.key in witness.booked_alone for record in records):  # the growths may hold those calls again
         return True
     return len(records) > calls or (witness.tangled and len(records) == calls > 0)
 
 
-def counter_for(record: Record, reading: Reading, data_at: float) -> Counter | None:
+def counter_for(record: Record, reading: Reading, witness: Witness) -> Counter | None:
     """The counter that should hold a call with a reply, unless the call may be newer than the reading."""
-    for counter in reading.main_loop:
-        is_its_route = counter.route.model == record.model and not reading.is_loose(counter)
-        if is_its_route and (counter.first_seen or 0) - 1 <= record.at <= (counter.last_seen or 0):
+    counters = [c for c in reading.main_loop if c.route.model == record.model and not reading.is_loose(c)]
+    for counter in counters:
+        if (counter.first_seen or 0) - 1 <= record.at <= (counter.last_seen or 0):
             return counter
-    if reading.has_loose_usage and record.at < data_at - 60:
+    if record.at > witness.data_at - 60 and record.key not in witness.booked_alone:
+        return None
+    if reading.has_loose_usage:
         return reading.total._replace(route=reading.total.route._replace(model=record.model))
-    return None
+    return counters[-1]._replace(last_seen=None) if counters else None  # the clock has stepped back
 
 
 def decided_by_records(
@@ -3304,7 +3328,7 @@ def decided_by_records(
     claims = claim_records(turns, records, has_replies=True)
     exact = {growth: claim for growth, claim in zip(turns, claims) if claim and len(claim) == growth.usage.calls}
     claimed = set(chain(*exact.values()))
-    hidden = grouped((r for r in records if r not in claimed), lambda r: counter_for(r, reading, witness.data_at))
+    hidden = grouped((r for r in records if r not in claimed), lambda r: counter_for(r, reading, witness))
     hidden.pop(None, None)
     models = {counter.route.model for counter in hidden}
     wrong = [g for g in turns if g not in exact and (reading.has_loose_usage or g.counter.route.model in models)]
@@ -4252,7 +4276,7 @@ class Bookkeeper:
         tangled = has_fallen or any(snapshot.file != file.id for snapshot in snapshots)
         witness = Witness(file.id, file.read_at, change.stale, repeats, tangled, self.data_at, booked_alone)
         growths = session_growth(reading, snapshots, witness)
-        records = with_replies(records, replies or [])
+        records = rezoned(with_replies(records, replies or []), replies or [], calls_with_replies(growths))
         replied = [record for record in records if record.replied]
         if snapshots and not reading.damaged and overrule(replied, growths, witness):
             unbooked = set(self.recorder.surely_unbooked(session.id, replied))

@@ -58,6 +58,16 @@ class Clocks(Logged):
         self.h.log_call("b", noon(2) + 200.496, 3, "glm-5.2", "zai", REVIEW, 2.5)
         self.m.sync_checked()
 
+    def test_calls_whose_zone_was_unknown_when_they_were_booked_from_the_log(self):
+        h = self.m.hermes(logs="0.19", hours_off=-5.5)
+        empty = h.backup()
+        chat(h, "a", 3, noon(2))
+        whole = h.backup()
+        for state in (empty, whole):
+            h.restore(state)
+            self.m.run_checked()
+            self.assertEqual(self.m.dashboard.totals()[:5], self.m.expected()[:5])
+
     def test_an_empty_older_log_does_not_hide_when_the_log_began(self):
         chat(self.m.hermes(), "a", 2, noon(9))
         chat(self.h, "a", 2, noon(2))
@@ -124,7 +134,7 @@ class Counters(Logged):
         self.assert_rows_are_calls()
 
     def test_the_review_of_a_profile_that_is_renamed_within_the_hour(self):
-        now, h = time.time(), self.m.hermes("work", logs="0.19")
+        now, h = int(time.time()), self.m.hermes("work", logs="0.19")
         chat(h, "a", 2, now - 999)
         h.review("a", REVIEW, at=now - 65)
         self.m.run_checked()
@@ -164,7 +174,7 @@ class Adoption(Logged):
         self.assertEqual(prompts, [7003, 905, 818, 4003])
 
     def test_a_review_that_was_waiting_is_added_though_later_calls_were_delivered(self):
-        now = time.time()
+        now = int(time.time())
         chat(self.h, "a", 2, now - 999)
         self.h.review("a", REVIEW, at=now - 600)
         chat(self.h, "a", 2, now - 300)
@@ -192,7 +202,7 @@ class Adoption(Logged):
         self.assert_rows_are_calls("--adopt")
 
     def test_calls_that_only_a_later_sync_finds_in_the_log(self):
-        now, h = time.time(), self.m.hermes("work", shape="sessions-only", logs="0.19")
+        now, h = int(time.time()), self.m.hermes("work", shape="sessions-only", logs="0.19")
         chat(h, "a", 2, noon(5))
         shutil.copytree(h.home, h.home.with_name("copy"))
         self.m.run_checked()

@@ -121,12 +121,17 @@ def move_session(life):
         return
     session = dice.choice(sessions)
     usage_rows = dice.random() < 0.5 and source.shape == target.shape != "sessions-only"
-    if life.tangled or not usage_rows or dice.random() < 0.5:
+    if not usage_rows:  # its calls would all go to the session's one model
+        life.sync()
+    elif life.tangled or dice.random() < 0.5:
         life.settle()
     stays = dice.random() < 0.5
     life.tell(f"{session} from {source} to {target}, rows: {usage_rows}, stays: {stays}")
     if not usage_rows and is_recovered(source, session):
         life.truth.days_known = False
+    if source.host is not target.host:  # its lines may arrive after it is booked
+        for attempt in life.truth.attempts:
+            attempt.offered |= attempt.session == session
     target.take(session, source, usage_rows)
     if not stays:
         source.delete(session)

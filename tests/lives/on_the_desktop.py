@@ -74,7 +74,10 @@ def dry_run(life):
 
 def reconciled(life):
     life.sync()
-    if not life.careless:
+    if life.careless:
+        life.wait(DAY)
+        life.sync()
+    else:
         life.run("--report")
         life.run("--check")
 

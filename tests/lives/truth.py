@@ -4,7 +4,7 @@ from collections import Counter, namedtuple
 from dataclasses import dataclass
 from datetime import date
 
-HOUR = 3600
+DAY, HOUR = 86400, 3600
 HELPER = "helper-model"  # makes the auxiliary calls, whose days nothing records
 # Dollars per million tokens, for every model. Writes cost what input does, since not every log tells the two apart.
 RATES = (1, 4, 0.1, 1)
@@ -176,10 +176,13 @@ class Truth:
             assert not Counter(shown) - Counter(true), f"too many tokens in {session}: {shown} for {true}"
 
     def assert_records_decide(self, rows, now):
-        """A session loses nothing, whatever happens to its counters, while each of its calls is met with its line."""
+        """A session loses nothing, whatever happens to its counters, while each of its calls is met with its line.
+
+        A record in an unknown zone can take most of a day to seem an hour old.
+        """
         calls = [attempt for attempt in self.attempts if attempt.status == 200 and attempt.model != HELPER]
         doubtful = {call.session for call in calls if not call.detailed}
-        due = [call.as_row() for call in calls if call.session not in doubtful and call.at < now - HOUR - 5]
+        due = [call.as_row() for call in calls if call.session not in doubtful and call.at < now - DAY]
         missing = Counter(map(identity_in_any_zone, due)) - Counter(map(identity_in_any_zone, rows))
         assert not missing, f"no row is the call {list(missing)[:3]}"
 
