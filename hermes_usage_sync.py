@@ -3039,7 +3039,12 @@ def was_undone(total: Counter, snapshots: list[Snapshot], file: int, replies: li
     """Whether a restore was undone and the session then went on: some of the "new" calls have old replies."""
     history = [snapshot for snapshot in totals_in(snapshots) if snapshot.file == file]
     previous, booked_until = previous_in(history, file), latest(history) or 0
-    if not previous or not previous.last_seen or previous.last_seen >= booked_until:
+    if not previous or not previous.last_seen:
+        return False
+    lacks_its_last_call = bool(replies) and replies[0] < previous.last_seen and not near(replies, previous.last_seen, 1)
+    if lacks_its_last_call and len(history) > 1:
+        return True
+    if previous.last_seen >= booked_until:
         return False
     since_previous = len(replies) - bisect_right(replies, previous.last_seen)
     since_booked = len(replies) - bisect_right(replies, booked_until)
@@ -3212,15 +3217,17 @@ def calls_with_replies(growths: list[Growth]) -> int:
     return sum(growth.usage.calls for growth in growths if growth.counter.route.task in TURNS)
 
 
-def rezoned(records: list[Record], replies: list[float], calls: int) -> list[Record]:
-    """Moves records to the last replies that lack one. Read where its call was unknown, a line had no sure zone."""
-    if not calls or all(record.replied for record in records):
+def rezoned(records: list[Record], replies: list[float], growths: list[Growth]) -> list[Record]:
+    """Moves records to the growths' replies that lack one. Read where its call was unknown, a line had no sure zone."""
+    calls, sure = calls_with_replies(growths), [record.at for record in records if record.replied]
+    if len(sure) == len(records) or len(sure) >= calls:
         return records
-    logged = [record.at for record in records]
-    spare = [moment for moment in replies[-calls:] if not near(logged, moment)]
+    after = min(growth.after or 0 for growth in growths)
+    spare = [moment for moment in choose_replies(replies, calls, after) if not near(sure, moment)]
     moved = []
     for record in records:
-        shifts = set() if record.replied or record.by_plugin else shifts_to(spare, record.at, REPLY_SLACK)
+        is_sure = record.by_plugin or near(sure, record.at, QUARTER_HOUR / 2)
+        shifts = set() if is_sure else shifts_to(spare, record.at, REPLY_SLACK)
         moved.append(record._replace(at=record.at - min(shifts, key=abs)) if shifts else record)
     return with_replies(sorted(moved, key=attrgetter("at")), replies)
 
@@ -3320,24 +3327,29 @@ def counter_for(record: Record, reading: Reading, witness: Witness) -> Counter |
     return counters[-1]._replace(last_seen=None) if counters else None  # the clock has stepped back
 
 
+def growth_from(records: list[Record], counter: Counter, weigh: Weigh) -> Growth:
+    usage = cost_like(counter.usage, counter.route, total_of([r.usage for r in records]), records[-1].at, weigh)
+    return Growth(counter, usage, after=records[0].at - 0.001, loose=counter.key == TOTAL_KEY)
+
+
 def decided_by_records(
     growths: list[Growth], reading: Reading, records: list[Record], witness: Witness, weigh: Weigh
 ) -> list[Growth]:
     """After a restore or a copy a counter can hide new calls. `records` have replies, and no growth had them."""
+
+    def kind_of(model: str) -> str:
+        return "" if reading.has_loose_usage else model  # loose usage can be of any model
+
     turns = [growth for growth in growths if growth.counter.route.task in TURNS and not growth.late_bill]
     claims = claim_records(turns, records, has_replies=True)
     exact = {growth: claim for growth, claim in zip(turns, claims) if claim and len(claim) == growth.usage.calls}
     claimed = set(chain(*exact.values()))
-    hidden = grouped((r for r in records if r not in claimed), lambda r: counter_for(r, reading, witness))
-    hidden.pop(None, None)
-    models = {counter.route.model for counter in hidden}
-    wrong = [g for g in turns if g not in exact and (reading.has_loose_usage or g.counter.route.model in models)]
-    if not overrule(list(chain(*hidden.values())), wrong, witness):
-        return growths
-    growths = [growth for growth in growths if growth not in wrong]
-    for counter, proof in hidden.items():
-        usage = cost_like(counter.usage, counter.route, total_of([r.usage for r in proof]), proof[-1].at, weigh)
-        growths.append(Growth(counter, usage, after=proof[0].at - 0.001, loose=counter.key == TOTAL_KEY))
+    counter_of = {record: counter_for(record, reading, witness) for record in records if record not in claimed}
+    for kind, hidden in grouped(filter(counter_of.get, counter_of), lambda record: kind_of(record.model)).items():
+        wrong = [growth for growth in turns if growth not in exact and kind_of(growth.counter.route.model) == kind]
+        if overrule(hidden, wrong, witness):
+            growths = [growth for growth in growths if growth not in wrong]
+            growths += [growth_from(its, counter, weigh) for counter, its in grouped(hidden, counter_of.get).items()]
     return growths
 
 
@@ -4276,7 +4288,7 @@ class Bookkeeper:
         tangled = has_fallen or any(snapshot.file != file.id for snapshot in snapshots)
         witness = Witness(file.id, file.read_at, change.stale, repeats, tangled, self.data_at, booked_alone)
         growths = session_growth(reading, snapshots, witness)
-        records = rezoned(with_replies(records, replies or []), replies or [], calls_with_replies(growths))
+        records = rezoned(with_replies(records, replies or []), replies or [], growths)
         replied = [record for record in records if record.replied]
         if snapshots and not reading.damaged and overrule(replied, growths, witness):
             unbooked = set(self.recorder.surely_unbooked(session.id, replied))
@@ -5465,7 +5477,7 @@ def due_of_counter(entries: list[Entry], counter: DeliveredCounter, delivered: D
     later = [entry for entry in unshown if int(entry.first_at) > max(counter.at, last_stray)]
     sure = total_of([entry.usage for entry in later if entry.latency_ms is not None])
     is_enough = due.calls > sure.calls or as_logged(due) == as_logged(sure)
-    is_possible = due.calls <= sum(entry.usage.calls for entry in unshown) and entries[-1].last_at >= counter.at
+    is_possible = due.calls <= sum(entry.usage.calls for entry in unshown)
     if is_enough and is_possible and not reached.falls_short_of(counter.reached):
         return due
     return total_of([entry.usage for entry in later])
@@ -5486,11 +5498,12 @@ def judge_unmarked(entries: list[Entry], delivered: Delivered, tokens_taken: int
     first_at, (newest, usage) = min(entry.first_at for entry in entries), delivered.session
     tokens = sum(usage.tokens)
     usage = Usage(*(amount * max(0, tokens - tokens_taken) // max(1, tokens) for amount in usage))
-    for stray in delivered.strays:
-        if stray.at >= int(first_at):
-            newest, usage = max(newest, stray.at), usage.plus(stray.usage)
+    strays = [stray for stray in delivered.strays if stray.at >= int(first_at)]
+    last_stray = max((stray.at for stray in strays), default=0)
+    newest, usage = max(newest, last_stray), total_of([usage, *(stray.usage for stray in strays)])
     if any(usage.tokens) and first_at >= delivered.horizon:
-        return cut(entries, due_of_session(entries, DeliveredSession(newest, usage)))
+        later = total_of([entry.usage for entry in entries if int(entry.last_at) > last_stray])
+        return cut(entries, due_of_session(entries, DeliveredSession(newest, usage)).lower(later))
     until = max(delivered.horizon, newest + 1) if any(usage.tokens) else delivered.horizon
     late = [entry for entry in entries if entry.first_at >= until and entry.id not in delivered.shown]
     return [entry for entry in entries if entry.first_at < until or entry.id in delivered.shown], late
@@ -5507,16 +5520,20 @@ def judge(entries: list[Entry], delivered: Delivered) -> tuple[list[Entry], list
     inherited: list[Entry] = []
     due: list[Entry] = []
     unmarked: list[Entry] = []
-    tokens_taken = 0
-    for key, its_entries in grouped(entries, attrgetter("counter")).items():
-        if key in delivered.counters:
-            counter = delivered.counters[key]
-            early, late = cut(its_entries, due_of_counter(its_entries, counter, delivered))
-            tokens_taken += max(0, sum(sum(entry.usage.tokens) for entry in early) - sum(counter.usage.tokens))
-            inherited, due = inherited + early, due + late
-        elif key == 0:
+    tokens_taken, by_counter = 0, grouped(entries, attrgetter("counter"))
+    last_row = max((delivered.counters[key].at for key in by_counter if key in delivered.counters), default=0)
+    for key, its_entries in by_counter.items():
+        counter = delivered.counters.get(key)
+        is_older = its_entries[-1].last_at < last_row  # then the sync that made that row had seen all of it
+        if key == 0:
             for entry in its_entries:
                 (inherited if is_inherited(entry, delivered) else due).append(entry)
+        elif counter or is_older:
+            its_due = due_of_counter(its_entries, counter, delivered) if counter and not is_older else NOTHING
+            early, late = cut(its_entries, its_due)
+            in_own_rows = sum(counter.usage.tokens) if counter else 0
+            tokens_taken += max(0, sum(sum(entry.usage.tokens) for entry in early) - in_own_rows)
+            inherited, due = inherited + early, due + late
         else:
             unmarked += its_entries
     if not unmarked:

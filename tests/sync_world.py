@@ -32,7 +32,7 @@ def chat(hermes, session, count, at, **options):
         cached = dice.choice((0, dice.randint(1, 90_000)))
         tokens = dice.randint(1, 9000), dice.randint(1, 2000), cached, 0
         call = {"tokens": tokens, "cost": price("glm-5.2", tokens), "latency": dice.randint(3, 150) / 10}
-        hermes.call(session, at=at + 20 * number + 0.5, **{**call, **options})
+        hermes.call(session, at=int(at) + 20 * number + 0.5, **{**call, **options})
 
 
 def stored_by(m):

@@ -89,7 +89,8 @@ class Base(TableTest):
             ("too few replies to tell", 5, restored, [4, 20], False),
             ("never restored", 5, restored[:1], [1, 2, 3, 4, 20], False),
             ("another file is ahead", 5, [restored[0], total_snapshot(4, 4, THERE)], [1, 2, 3, 4, 20], False),
-            ("it went on since the restore", 5, [total_snapshot(3, 9), restored[1]], [1, 2, 3, 4, 20], False),
+            ("it went on since the restore", 5, [total_snapshot(3, 9), restored[1]], [1, 2, 9, 20, 21], False),
+            ("it went on, and was put back", 5, [total_snapshot(3, 9), restored[1]], [1, 2, 3, 4, 20], True),
             ("new to this file", 5, restored[1:], [1, 2, 3, 4, 20], False),
         )
 

@@ -61,7 +61,8 @@ class Clocks(Logged):
     def test_calls_whose_zone_was_unknown_when_they_were_booked_from_the_log(self):
         h = self.m.hermes(logs="0.19", hours_off=-5.5)
         empty = h.backup()
-        chat(h, "a", 3, noon(2))
+        chat(h, "a", 5, noon(2))
+        h.compact("a", noon(2) + 200)
         whole = h.backup()
         for state in (empty, whole):
             h.restore(state)
@@ -131,6 +132,32 @@ class Counters(Logged):
         h.restore(later)
         self.assert_rows_are_calls()
         chat(h, "a", 2, noon(2))
+        self.assert_rows_are_calls()
+
+    def test_a_restore_that_is_undone_after_other_calls_adds_none_of_the_old_ones(self):
+        h = self.m.hermes()
+        h.call("a", at=noon(6))
+        earlier = h.backup()
+        h.call("a", 2, at=noon(5), every=9, tokens=(90_000, 9000, 90_000, 900), cost=0.5)
+        later = h.backup()
+        self.m.run_checked()
+        h.restore(earlier)
+        self.m.run_checked()
+        h.call("a", 2, at=noon(4), every=9)
+        self.m.run_checked()
+        h.restore(later)
+        h.call("a", 3, at=noon(3), every=9)
+        self.m.sync_checked()
+
+    def test_one_models_hidden_calls_take_nothing_from_another(self):
+        chat(self.h, "a", 1, noon(5))
+        saved = self.h.backup()
+        chat(self.h, "a", 5, noon(4))
+        self.m.run_checked()
+        self.h.restore(saved)
+        chat(self.h, "a", 3, noon(3))
+        chat(self.h, "a", 1, noon(2), model="gpt-5")
+        chat(self.m.hermes(), "a", 1, noon(2) + 100, model="gpt-5")
         self.assert_rows_are_calls()
 
     def test_the_review_of_a_profile_that_is_renamed_within_the_hour(self):
