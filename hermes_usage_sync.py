@@ -3222,7 +3222,7 @@ def rezoned(records: list[Record], replies: list[float], growths: list[Growth]) 
     calls, sure = calls_with_replies(growths), [record.at for record in records if record.replied]
     if len(sure) == len(records) or len(sure) >= calls:
         return records
-    after = min(growth.after or 0 for growth in growths)
+    after = min(growth.after or (growth.counter.first_seen or 1) - 1 for growth in growths)
     spare = [moment for moment in choose_replies(replies, calls, after) if not near(sure, moment)]
     moved = []
     for record in records:
@@ -3347,7 +3347,9 @@ def decided_by_records(
     counter_of = {record: counter_for(record, reading, witness) for record in records if record not in claimed}
     for kind, hidden in grouped(filter(counter_of.get, counter_of), lambda record: kind_of(record.model)).items():
         wrong = [growth for growth in turns if growth not in exact and kind_of(growth.counter.route.model) == kind]
-        if overrule(hidden, wrong, witness):
+        if len(wrong) == 1 and not any(spare(wrong[0].usage, hidden)):  # only its start is wrong: a clock stepped back
+            growths = [g._replace(after=hidden[0].at - 0.001) if g in wrong else g for g in growths]
+        elif overrule(hidden, wrong, witness):
             growths = [growth for growth in growths if growth not in wrong]
             growths += [growth_from(its, counter, weigh) for counter, its in grouped(hidden, counter_of.get).items()]
     return growths
@@ -3931,8 +3933,8 @@ EARLIEST_CALL = f"first_at - (counter IS NULL AND calls > 1) * (first_at % {QUAR
 NAMESAKES = "session IN (SELECT id FROM sessions WHERE name = ?)"
 RECORD_COLUMNS = ", ".join(Record._fields)
 UNRECORDED = (
-    "entries JOIN routes ON routes.id = route WHERE latency_ms IS NULL AND status IS NULL AND calls > 0"
-    f" AND task IN {(*TURNS, REVIEW)}"
+    "entries JOIN routes ON routes.id = route WHERE latency_ms IS NULL AND status IS NULL"
+    f" AND calls + input_tokens + output_tokens > 0 AND task IN {(*TURNS, REVIEW)}"
 )
 
 
@@ -4003,13 +4005,16 @@ class Recorder:
     def surely_unbooked(self, name: str, records: list[Record]) -> list[Record]:
         """Leaves out the records that may be of a call of their session which was booked without one."""
         began = min(min(record.log_began, record.at) for record in records) - 1
-        sql = f"SELECT TOTAL(calls), MAX(last_at) FROM {UNRECORDED} AND {NAMESAKES} AND last_at >= ?"
-        ((unrecorded, until),) = self.ledger.query(sql, (name, began))
-        if not unrecorded:
+        sql = f"SELECT MAX(last_at), {sums()} FROM {UNRECORDED} AND {NAMESAKES} AND last_at >= ?"
+        ((until, *unrecorded),) = self.ledger.query(sql, (name, began))
+        if not until:
             return records
-        # If the replies show that each of those calls has a record that came late, the other records are not theirs.
-        late = {r.key for r in self.unclaimed(name)[0] if r.replied and began <= r.at <= until + REPLY_SLACK}
-        return [record for record in records if record.key not in late] if len(late) >= unrecorded else []
+        # If records that came late, and have replies, make up those calls, the other records are not theirs.
+        late = [r for r in self.unclaimed(name)[0] if r.replied and began <= r.at <= until + REPLY_SLACK]
+        if max(spare(Usage(*unrecorded), late)) > 0:
+            return []
+        keys = {record.key for record in late}
+        return [record for record in records if record.key not in keys]
 
     def book_leftovers(self, file: File, as_of: float) -> None:
         """Failed attempts, and the calls that Hermes has had an hour to count. Its database was read at `as_of`."""

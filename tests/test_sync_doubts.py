@@ -69,6 +69,14 @@ class Clocks(Logged):
             self.m.run_checked()
             self.assertEqual(self.m.dashboard.totals()[:5], self.m.expected()[:5])
 
+    def test_calls_keep_their_cache_writes_when_the_clock_steps_back_after_a_rename(self):
+        h = self.m.hermes("work", logs="0.19")
+        h.call("a", at=noon(2) + 100.5)
+        self.m.run_checked()
+        h.home.rename(h.home.with_name("job"))
+        self.m.hermes("job", logs="0.19").call("a", 2, at=noon(2) + 0.5, every=200)
+        self.assert_rows_are_calls()
+
     def test_an_empty_older_log_does_not_hide_when_the_log_began(self):
         chat(self.m.hermes(), "a", 2, noon(9))
         chat(self.h, "a", 2, noon(2))
@@ -159,6 +167,20 @@ class Counters(Logged):
         chat(self.h, "a", 1, noon(2), model="gpt-5")
         chat(self.m.hermes(), "a", 1, noon(2) + 100, model="gpt-5")
         self.assert_rows_are_calls()
+
+    def test_no_record_is_added_to_a_growth_that_may_hold_its_tokens(self):
+        """Just after a restore, the records are too new to decide for a Hermes without a usage table."""
+        now, h = int(time.time()), self.m.hermes("old", shape="sessions-only", logs="0.19")
+        chat(h, "a", 1, noon(5))
+        saved = h.backup()
+        h.call("a", 2, at=noon(4), tokens=(1, 1, 0, 0), cost=1e-6)
+        self.m.run_checked()
+        h.restore(saved)
+        h.call("a", 5, at=now - 30, every=2)
+        self.m.run_checked()
+        with clock_at(now + DAY):
+            self.m.run_checked()
+        self.assertLessEqual(self.m.dashboard.totals().output, self.m.expected().output)
 
     def test_the_review_of_a_profile_that_is_renamed_within_the_hour(self):
         now, h = int(time.time()), self.m.hermes("work", logs="0.19")

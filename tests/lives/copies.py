@@ -108,8 +108,6 @@ def clone(life):
     profile = life.add_profile(original.host, next(life.names), "current")
     life.tell(f"{profile} from {original}")
     put_logs(profile, backup_of(original))
-    for attempt in life.truth.attempts:  # a line that is left only in the clone's log gives its call no detail
-        attempt.offered |= attempt.counted
     calls(life, profile)
 
 
@@ -130,8 +128,7 @@ def move_session(life):
     if not usage_rows and is_recovered(source, session):
         life.truth.days_known = False
     if source.host is not target.host:  # its lines may arrive after it is booked
-        for attempt in life.truth.attempts:
-            attempt.offered |= attempt.session == session
+        life.truth.may_lose_detail()
     target.take(session, source, usage_rows)
     if not stays:
         source.delete(session)
@@ -201,6 +198,7 @@ def move_to_a_server(life):
     if len(life.servers) == 2 or life.clock_is_behind:
         return
     life.settle()
+    life.truth.may_lose_detail()  # if the lines are left only on the server, whose export is booked last
     server = add_server(life, twin=True)
     for name, original in life.desktop.profiles.items():
         put_back(life, life.add_profile(server, name, original.shape), backup_of(original))

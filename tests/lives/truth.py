@@ -84,6 +84,11 @@ class Truth:
                 attempt.seen = True
             attempt.offered |= surely_read or not present
 
+    def may_lose_detail(self):
+        """For the calls that no sync has met yet."""
+        for attempt in self.attempts:
+            attempt.offered = True
+
     def is_jumbled(self, session):
         """Where routes of one model take many turns, there can be too many ways to divide the records among them."""
         return max(Counter(model for model, *_ in self.turns.get(session, ())).values(), default=0) > 3
