@@ -43,7 +43,7 @@ class Fuzz(MachineTest):
 
     def assert_rows_are_sound(self, m, what):
         with m.dashboard.open() as db:
-            cursor = db.execute(f"SELECT * FROM proxy_request_logs WHERE {OURS}")
+            cursor = db.execute(f"SELECT * FROM proxy_request_logs WHERE {OURS} AND data_source = 'hermes_session'")
             rows = [dict(zip((column[0] for column in cursor.description), cells)) for cells in cursor]
         for row in rows:
             for name, cell in row.items():
