@@ -40,6 +40,12 @@ class Alerts(InstallerTest):
         (self.m.root / ".env").write_text("TELEGRAM_HOME_CHANNEL=1\nKEY=sk-secret\n", "utf-8-sig")
         self.assertEqual(list(filter(asks_for_a_home, targets)), ["telegarm"])
 
+    def test_it_speaks_the_language_of_the_profiles_chats(self):
+        self.install_checked("alerts", "--daily", "$5")
+        self.m.hermes().call("dear", tokens=MILLION, cost=7)
+        self.m.hermes().configure("display:\n  language: zh\n")
+        self.assertRegex(self.message()[0], "[\u4e00-\u9fff]")
+
     def test_a_limit_can_be_taken_back(self):
         self.install_checked("alerts", "--daily", "$5")
         self.assertEqual(self.message(), ("", 0))
