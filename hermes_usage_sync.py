@@ -47,7 +47,7 @@ from functools import cached_property, lru_cache, partial
 from hashlib import blake2b
 from itertools import accumulate, chain, combinations, dropwhile, groupby, islice, takewhile
 from operator import add, attrgetter, itemgetter, lt, mul, sub
-from typing import TYPE_CHECKING, Any, BinaryIO, Callable, Iterable, Iterator, NamedTuple, Sequence, TextIO, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Callable, Iterable, Iterator, NamedTuple, Sequence, TextIO, TypeVar
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser
@@ -85,7 +85,7 @@ BAD_DATA = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError,
 
 Item = TypeVar("Item")
 Opened = TypeVar("Opened", bound="Database")
-Closable = TypeVar("Closable", bound="Database | BinaryIO")
+Closable = TypeVar("Closable", bound="Database | IO[bytes]")
 
 
 class Failure(Exception):
@@ -397,7 +397,7 @@ def stamp_of(*paths: str) -> int:
     return digest(states) if states else 0
 
 
-def replace_file(path: str, fill: Callable[[BinaryIO, str], object], permissions: int) -> None:
+def replace_file(path: str, fill: Callable[[IO[bytes], str], object], permissions: int) -> None:
     """Makes a file appear whole or not at all. `fill` gets a temporary file, open and by name."""
     folder, name = os.path.split(path)
     unfinished = os.path.join(folder, f".{name}.{os.getpid()}.tmp")
@@ -1362,7 +1362,7 @@ class Bookmark(NamedTuple):
     latest: float = 0  # the time of its last record
 
 
-def open_log(path: str) -> BinaryIO:
+def open_log(path: str) -> IO[bytes]:
     """On Windows, a file that is opened in the usual way would keep Hermes from rotating it."""
     if sys.platform == "win32":
         import ctypes
@@ -1376,18 +1376,18 @@ def open_log(path: str) -> BinaryIO:
     return open(path, "rb")
 
 
-def bytes_before(file: BinaryIO, offset: int) -> bytes:
+def bytes_before(file: IO[bytes], offset: int) -> bytes:
     """The text that leads up to an offset. A file starts as if after the end of a line."""
     start = max(0, offset - LOOK_BACK)
     file.seek(start)
     return (b"" if start else b"\n") + file.read(offset - start)
 
 
-def place_in(file: BinaryIO, offset: int) -> list[int]:
+def place_in(file: IO[bytes], offset: int) -> list[int]:
     return [offset, digest(bytes_before(file, min(offset, 256)), bytes_before(file, offset)[-256:])]
 
 
-def new_lines(file: BinaryIO, places: Sequence[Sequence[int]], word: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
+def new_lines(file: IO[bytes], places: Sequence[Sequence[int]], word: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
     """The whole lines with a word in them that are past a bookmark, each between the text before and after it."""
     offset = max((place[0] for place in places if place_in(file, place[0]) == list(place)), default=0)
     text = bytes_before(file, offset)
@@ -1599,7 +1599,7 @@ class Logs:
                 yield from map(self.checked, batches(records, 2000))
         self.bookmark = self.bookmark._replace(stamp=stamp, places=places)
 
-    def records_in(self, files: list[BinaryIO], by_plugin: bool, places: list[list[int]]) -> Iterator[Record]:
+    def records_in(self, files: list[IO[bytes]], by_plugin: bool, places: list[list[int]]) -> Iterator[Record]:
         """Adds to `places` how far each file was read."""
         word, parse = (b'"time"', record_in_call_log) if by_plugin else (b": API call ", record_in_agent_log)
         began = 0.0
@@ -1633,7 +1633,7 @@ class Logs:
         return [record for record in records if not record.doubtful or (record.replied and record.status is None)]
 
 
-def first_time_in(log: BinaryIO) -> float:
+def first_time_in(log: IO[bytes]) -> float:
     """The time of the first line of either kind of log, or 0 if it has none."""
     start = bytes_before(log, LOOK_BACK)
     with suppress(OSError, *BAD_DATA):
@@ -2649,7 +2649,7 @@ def cannot_import(name: str, error: OSError) -> Failure:
 class Export:
     """An export in a file. It is checked whole, and then read again a line at a time."""
 
-    def __init__(self, name: str, open_file: Callable[[], BinaryIO], command: str = "", start: int = 0) -> None:
+    def __init__(self, name: str, open_file: Callable[[], IO[bytes]], command: str = "", start: int = 0) -> None:
         self.name, self.open_file, self.start = name, open_file, start
         self.command = command  # that fetched it from a remote
         self.saved_at = 0.0
@@ -2676,7 +2676,7 @@ class Export:
         except BAD_DATA:
             raise self.refusal(tr("it is cut off or damaged")) from None
 
-    def checked(self, file: BinaryIO) -> tuple[Header, Iterator[tuple[str, Any]]]:
+    def checked(self, file: IO[bytes]) -> tuple[Header, Iterator[tuple[str, Any]]]:
         import zlib
 
         status = os.fstat(file.fileno())
@@ -2708,7 +2708,7 @@ class Export:
         host, made_at = text_of(fields["host"]) or "unknown", time_of(fields.get("made_at")) or 0
         return Header(host, fields["wsl"] is not True, made_at, crc), parts
 
-    def lines(self, file: BinaryIO, encoding: str) -> Iterator[str]:
+    def lines(self, file: IO[bytes], encoding: str) -> Iterator[str]:
         with open(file.fileno(), encoding=encoding, errors="replace", closefd=False) as text:
             text.seek(self.start)
             while line := text.readline(LONGEST_EXPORT_LINE):
@@ -2719,7 +2719,7 @@ def export_at(path: str) -> Export:
     return Export(path, lambda: open(path, "rb"))
 
 
-def export_in(file: BinaryIO, name: str, command: str = "", start: int = 0) -> Export:
+def export_in(file: IO[bytes], name: str, command: str = "", start: int = 0) -> Export:
     return Export(name, lambda: open(file.fileno(), "rb", closefd=False), command, start)
 
 
@@ -2747,7 +2747,7 @@ def exports_named(name: str, opened: ExitStack) -> list[Export]:
     return [export_at(file) for _, file in sorted(dated)]
 
 
-def last_words(file: BinaryIO) -> str:
+def last_words(file: IO[bytes]) -> str:
     """What a program printed last. wsl.exe prints in UTF-16."""
     file.seek(max(0, file.seek(0, os.SEEK_END) - 800) // 2 * 2)
     said = file.read()
@@ -3688,9 +3688,8 @@ class Ledger(Database):
 
         Unless it may wait, it works on a private copy while a sync has the lock.
         """
-        if not wait:  # what a view books can be booked again, so its commit need not wait for the disk
-            with suppress(Failure):
-                self.query("PRAGMA synchronous = NORMAL")
+        with suppress(Failure):  # what is booked can be booked again, so the first commit need not wait for the disk
+            self.query("PRAGMA synchronous = NORMAL")
         self.was_busy = not self.lock(self.PATIENCE if wait else 0)
         if self.was_busy:
             self.work_on_copy()
@@ -3753,7 +3752,7 @@ class Ledger(Database):
             carry_over_format_1(self)
         self.query(f"PRAGMA user_version = {LEDGER_VERSION}")
 
-    def copy_to(self, _: BinaryIO, name: str) -> None:
+    def copy_to(self, _: IO[bytes], name: str) -> None:
         """Through a second connection: one that holds the write lock cannot be backed up."""
         try:
             with closing(sqlite3.connect(self.path)) as original, closing(sqlite3.connect(name)) as copy:
@@ -3771,6 +3770,8 @@ class Ledger(Database):
         """Returns whether the ledger is still as we left it."""
         before = self.value("PRAGMA data_version")
         self.commit()
+        if self.save:  # plans must be on the disk before their rows are
+            self.query("PRAGMA synchronous = FULL")
         return self.lock() and bool(self.value("PRAGMA data_version") == before)
 
     def insert(self, table: str, rows: Iterable[Sequence[object]], verb: str = "REPLACE") -> None:
@@ -4787,10 +4788,9 @@ class Dashboard(Database):
                 if any(self.query(f"SELECT 1 FROM {table} WHERE {name} LIKE '%hermes%' LIMIT 1") for name in columns):
                     return table
         suspects = [f"{OTHER_SOURCES} WHERE data_source != 'proxy'"]
-        if thorough:
-            strangers = "SELECT rowid FROM proxy_request_logs WHERE +app_type = 'hermes'"  # by the index of providers
-            strangers += " AND provider_id != '_hermes_session'"
-            suspects.append(f"proxy_request_logs WHERE data_source = 'hermes_session' AND rowid IN ({strangers})")
+        if thorough:  # by the index of providers, on either side of our own rows
+            like_ours = "proxy_request_logs WHERE +app_type = 'hermes' AND data_source = 'hermes_session'"
+            suspects += [f"{like_ours} AND provider_id {side} '_hermes_session'" for side in "<>"]
         return "proxy_request_logs" if any(self.query(f"SELECT 1 FROM {rows} LIMIT 1") for rows in suspects) else ""
 
     @staticmethod
@@ -4860,7 +4860,7 @@ class Dashboard(Database):
                 raise sqlite3.OperationalError(tr("it stayed locked or kept changing during the backup"))
             time.sleep(pause_after(0) if remaining else 0)
 
-        def fill(_: BinaryIO, name: str) -> None:
+        def fill(_: IO[bytes], name: str) -> None:
             with closing(sqlite3.connect(name)) as copy:
                 copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
                 self.db.backup(copy, pages=4096, progress=pause)
