@@ -31,7 +31,8 @@ CREATE INDEX messages_by_session ON messages (session_id, timestamp);
 TOKENS = "input_tokens, output_tokens, cache_read_tokens, cache_creation_tokens"
 INDEXES = (
     "provider_id, app_type", "created_at", "model", "session_id", "status_code", "app_type, created_at DESC",
-    "app_type, data_source, input_tokens, output_tokens, cache_read_tokens, created_at, cache_creation_tokens",
+    "app_type, COALESCE(data_source, 'proxy'), input_tokens, output_tokens, cache_read_tokens, created_at,"
+    " cache_creation_tokens",
 )  # fmt: skip
 DASHBOARD_TABLES = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
