@@ -2500,9 +2500,11 @@ class Exporter:
         if file:
             logs, marks = Logs(file, before.bookmark), file.marks()
             whole = key not in self.before or marks.went_back_from(before.marks)
-            ids = file.all_ids() if whole else list(file.ids_past(before.marks) | file.ids_seen_since(before.read_at))
+            ids = file.all_ids() if whole else []
+            if not whole and marks != before.marks:
+                ids = list(file.ids_past(before.marks) | file.ids_seen_since(before.read_at))
             yield from self.usage_parts(file, logs, ids)
-            is_settled = not whole and file.marks() == marks
+            is_settled = not whole and (not ids or file.marks() == marks)
             yield "end", (whole, marks.checksum if is_settled else None)
             position = position._replace(marks=marks, bookmark=logs.bookmark)
         self.positions[key] = position
