@@ -32,6 +32,8 @@ import sys
 if __name__ == "__main__" and sys.argv[0] == "-" and not getattr(sys.flags, "safe_path", sys.flags.isolated):
     del sys.path[0]
 
+__lazy_modules__ = ["bisect", "hashlib"]  # from Python 3.15 on, loaded at first use: an idle sync has none
+
 import atexit
 import json
 import os
@@ -143,19 +145,19 @@ class Usage(NamedTuple):
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     def plus(self, other: Usage) -> Usage:
-        return Usage(*map(add, self, other))
+        return other if self is NOTHING else Usage._make(map(add, self, other))
 
     def minus(self, other: Usage) -> Usage:
-        return Usage(*map(sub, self, other))
+        return Usage._make(map(sub, self, other))
 
     def lower(self, other: Usage) -> Usage:
-        return Usage(*map(min, self, other))
+        return Usage._make(map(min, self, other))
 
     def higher(self, other: Usage) -> Usage:
-        return Usage(*map(max, self, other))
+        return Usage._make(map(max, self, other))
 
     def beyond(self, other: Usage) -> Usage:
-        return NOTHING if self == other else self.minus(self.lower(other))
+        return NOTHING if self == other else self.higher(other).minus(other)
 
     def falls_short_of(self, other: Usage) -> bool:
         return any(map(lt, self.counts, other.counts))
@@ -180,8 +182,13 @@ def apportion(amount: int, weights: Sequence[int]) -> list[int]:
     whole = sum(weights)
     if not whole:
         return share(amount, len(weights))
-    ends = [amount * reached // whole for reached in accumulate(weights)]
-    return list(map(sub, ends, [0, *ends]))
+    parts, reached, given = [], 0, 0
+    for weight in weights:
+        reached += weight
+        due = amount * reached // whole
+        parts.append(due - given)
+        given = due
+    return parts
 
 
 def digest(*parts: object) -> int:
@@ -389,12 +396,12 @@ def first_bytes(path: str, count: int) -> bytes:
 
 def stamp_of(*paths: str) -> int:
     """A number that changes when any of these files does."""
-    states = []
+    states: list[int] = []
     for path in paths:
         with suppress(OSError):
             status = os.stat(path)
-            states.append((os.path.basename(path), status.st_size, status.st_mtime_ns))
-    return digest(states) if states else 0
+            states += status.st_size, status.st_mtime_ns
+    return hash(tuple(states)) if states else 0
 
 
 def replace_file(path: str, fill: Callable[[IO[bytes], str], object], permissions: int) -> None:
@@ -651,12 +658,17 @@ def hermes_roots() -> list[tuple[str, str]]:
     return [(root, why) for root, why in roots if root]
 
 
+def root_above(home: str) -> str:
+    """A named profile's home leads to the folder that has them all."""
+    if is_in_wsl(home):
+        return home
+    parent = os.path.dirname(full_path(home))
+    return os.path.dirname(parent) if os.path.basename(parent).lower() == "profiles" else full_path(home)
+
+
 def profiles_under(root: str, why: str) -> list[Profile]:
     if is_in_wsl(root):
         return [profile_at(os.path.join(root, "state.db"), why)]
-    root = full_path(root)
-    if os.path.basename(os.path.dirname(root)).lower() == "profiles":
-        root = os.path.dirname(os.path.dirname(root))
     folder = os.path.join(root, "profiles")
     try:
         names = sorted(os.listdir(folder))
@@ -672,8 +684,10 @@ def once_each(profiles: Iterable[Profile]) -> list[Profile]:
 
 def hermes_homes(found_before: Iterable[str] = ()) -> list[Profile]:
     """Every profile on this machine, whether or not it has a database yet."""
-    roots = [*hermes_roots(), *((home, tr("an earlier sync")) for home in found_before)]
-    return once_each(profile for root, why in roots for profile in profiles_under(root, why))
+    roots: dict[str, str] = {}
+    for home, why in [*hermes_roots(), *((home, tr("an earlier sync")) for home in found_before)]:
+        roots.setdefault(root_above(home), why)
+    return once_each(profile for root, why in roots.items() for profile in profiles_under(root, why))
 
 
 def find_profiles(options: Options, found_before: Iterable[str] = ()) -> list[Profile]:
@@ -774,9 +788,9 @@ REPLY_SLACK = SLACK + 0.05  # a record is a little before its counter
 
 PLAN_PROVIDERS = ("openai-codex", "xai-oauth", "qwen-oauth", "minimax-oauth", "alibaba-coding-plan", "lmstudio")
 PLAN_ENDPOINTS = (
-    r"(api\.z\.ai|open\.bigmodel\.cn)/api/coding|api\.(kimi|lkeap\.cloud\.tencent)\.com/coding"
-    r"|coding(-intl)?\.dashscope\.aliyuncs\.com|token-plan-[^./]+\.xiaomimimo\.com|api\.stepfun\.(ai|com)/step_plan"
-    r"|chatgpt\.com/backend-api/codex"
+    "api.z.ai/api/coding/", "open.bigmodel.cn/api/coding/", "api.kimi.com/coding/",
+    "api.lkeap.cloud.tencent.com/coding/", "coding.dashscope.aliyuncs.com/", "coding-intl.dashscope.aliyuncs.com/",
+    "api.stepfun.ai/step_plan/", "api.stepfun.com/step_plan/", "chatgpt.com/backend-api/codex/",
 )
 OLLAMA_PORT, LM_STUDIO_PORT = "11434", "1234"
 # Hermes' table has no cache rate for these, so it prices only their calls that missed the cache.
@@ -889,8 +903,10 @@ def address_of(origin: str) -> tuple[str, str]:
 
 def path_of(url: str) -> str:
     """Without a query, and without the final /v1 by which two spellings of one endpoint may differ."""
-    path = re.sub(r"^[^/]*//[^/?#]*|[?#].*", "", url.strip().lower())
-    return re.sub(r"(/v1)?/*$", "", path)
+    without_query = url.strip().lower().partition("#")[0].partition("?")[0]
+    after_host = without_query.split("/")[3:]
+    path = "/".join(["", *after_host]).rstrip("/")
+    return path[: -len("/v1")] if path.endswith("/v1") else path
 
 
 def endpoint_of(url: str) -> int:
@@ -911,7 +927,9 @@ def is_private(host: str) -> bool:
 def charges_nothing(model: str, provider: str, url: str) -> bool:
     """Whether these calls are part of a plan, or go to a model on the user's own hardware."""
     host, port = address_of(origin_of(url))
-    if provider.lower() in PLAN_PROVIDERS or re.match(f"({PLAN_ENDPOINTS})(/|$)", host + path_of(url)):
+    subdomain, _, domain = host.partition(".")
+    is_xiaomis_plan = domain == "xiaomimimo.com" and subdomain.startswith("token-plan-")
+    if provider.lower() in PLAN_PROVIDERS or is_xiaomis_plan or f"{host}{path_of(url)}/".startswith(PLAN_ENDPOINTS):
         return True
     in_ollamas_cloud = model.lower().endswith((":cloud", "-cloud"))
     return (port == LM_STUDIO_PORT or (port == OLLAMA_PORT and not in_ollamas_cloud)) and is_private(host)
@@ -4652,7 +4670,7 @@ ROW_CONSTANTS = {
     "app_type": "'hermes'", "provider_id": "'_hermes_session'", "provider_type": "'hermes_session'",
     "data_source": "'hermes_session'", "input_token_semantics": "2", "is_streaming": "1",
 }
-LOCK_SECONDS = 0.1
+LOCK_SECONDS = 0.2  # every commit rewrites much of CC Switch's indexes, so shorter writes add up to far more
 ROWS_PER_READ, ROWS_PER_WRITE = 20_000, 50
 PLANNED_COST = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
 SHOWN = ("delivered", "unpriced")  # the states of the plans that have rows; it reads the same in SQL
@@ -4835,12 +4853,10 @@ class Dashboard(Database):
         names = [name.replace("_usd", "_per_million") for name in DASHBOARD_COSTS[:4]]
         if not self.columns("model_pricing").issuperset(["model_id", *names]):
             return {}
-        rates = ", ".join(f"CAST({name} AS REAL)" for name in names)
-        return {
-            text_of(model).lower(): tuple(round(rate * DOLLAR) for rate in rates)
-            for model, *rates in self.query(f"SELECT model_id, {rates} FROM model_pricing ORDER BY model_id")
-            if all(rate is not None and 0 <= rate <= DEAREST_RATE for rate in rates)
-        }
+        rates = ", ".join(f"CAST({name} * {DOLLAR} + 0.5 AS INTEGER)" for name in names)
+        possible = " AND ".join(f"{name} + 0 BETWEEN 0 AND {DEAREST_RATE}" for name in names)
+        found = self.query(f"SELECT model_id, {rates} FROM model_pricing WHERE {possible} ORDER BY model_id")
+        return {text_of(cells[0]).lower(): cells[1:] for cells in found}
 
     def proxy(self) -> Proxy:
         if not self.columns("proxy_config") >= {"app_type", "listen_address", "listen_port", "enable_logging"}:
@@ -4884,6 +4900,7 @@ class Dashboard(Database):
             if not free_until:
                 self.back_up()
                 self.query("PRAGMA cache_size = -16000")  # its indexes are written all over
+                self.query("PRAGMA temp_store = MEMORY")  # else each statement's undo log is a file
             self.writing = True
             self.counts.clear()
             time.sleep(max(0, free_until - time.monotonic()))
@@ -5877,10 +5894,11 @@ class Accounts:
                     rates = dashboard.price_table()
         except Failure:
             return {model: tuple(four) for model, *four in self.ledger.query("SELECT * FROM table_rates")}
-        if digest(rates) != self.ledger.setting("table_rates"):
+        fingerprint = digest(rates)
+        if fingerprint != self.ledger.setting("table_rates"):
             self.ledger.query("DELETE FROM table_rates")
             self.ledger.insert("table_rates", [(model, *four) for model, four in rates.items()])
-            self.ledger.remember(table_rates=digest(rates))
+            self.ledger.remember(table_rates=fingerprint)
         return rates
 
     def has_source(self) -> bool:

@@ -14,7 +14,7 @@ import sys
 import time
 
 if __name__ == "__main__":
-    gc.disable()  # with the freeze below, a tenth of an idle run
+    gc.disable()  # with the exit below, a tenth of an idle run
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 import hermes_usage_sync as sync
@@ -84,7 +84,4 @@ def main(argv: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    exit_code = main(sys.argv[1:])
-    if hasattr(gc, "freeze"):  # PyPy has none
-        gc.freeze()
-    sys.exit(exit_code)
+    os._exit(main(sys.argv[1:]))  # every file is closed and every line flushed, so there is nothing to tidy up

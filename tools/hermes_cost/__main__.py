@@ -6,12 +6,9 @@ import sys
 from types import ModuleType
 
 if __name__ == "__main__":
-    gc.disable()  # with the freeze below, a tenth of a view's time; rows hold no cycles, so memory does not grow
+    gc.disable()  # with the exit below, a tenth of a view's time; rows hold no cycles, so memory does not grow
     package = sys.modules["hermes_cost"] = ModuleType("hermes_cost")
     package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
     from hermes_cost.cli import main
 
-    code = main()
-    if hasattr(gc, "freeze"):  # PyPy has none
-        gc.freeze()
-    sys.exit(code)
+    os._exit(main())  # every file is closed and every line flushed, so there is nothing to tidy up
