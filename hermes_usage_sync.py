@@ -1367,8 +1367,8 @@ class Record(NamedTuple):
         return 1, self.prompt_tokens, self.output_tokens, self.cache_read_tokens
 
     def is_possible(self) -> bool:
-        counted_something = self.status is not None or self.prompt_tokens + self.output_tokens > 0
-        return counted_something and min(self.usage) >= 0 and max(self.usage) < 10**9 and bool(time_of(self.at))
+        counted_something, usage = self.status is not None or self.prompt_tokens + self.output_tokens > 0, self.usage
+        return counted_something and min(usage) >= 0 and max(usage) < 10**9 and bool(time_of(self.at))
 
 
 class Bookmark(NamedTuple):
@@ -3435,6 +3435,8 @@ def place_calls(growths: list[Growth], windows: list[Window], replies: list[floa
     by_certainty = sorted(range(len(growths)), key=lambda i: (growths[i].loose, windows[i].end - windows[i].start))
     for index in by_certainty if replies else ():
         growth, (start, end) = growths[index], windows[index]
+        if growth.counter.route.task and start == end:
+            continue
         if growth.counter.route.task:
             moments = replies[bisect_left(replies, start - 60) : bisect_right(replies, end + 60)]
         else:
@@ -3623,8 +3625,8 @@ class Entry(NamedTuple):
         return (*self[:9], *self.usage, *self[10:])
 
 
-def entry_in(cells: Sequence[Any]) -> Entry:
-    return Entry._make((*cells[:9], Usage._make(cells[9:16]), *cells[16:]))
+def entry_in(cells: tuple[Any, ...]) -> Entry:
+    return Entry._make(cells[:9] + (Usage._make(cells[9:16]),) + cells[16:])
 
 
 def state_text(amounts: Sequence[int]) -> str:
@@ -4997,15 +4999,18 @@ class Plan(NamedTuple):
 
 def plans_for(entries: list[Entry], prices: list[Price], rows: int, turn: int, status_code: int) -> list[Plan]:
     """For entries that go out together, in at least `rows` rows. The last one carries them."""
-    tokens, price, carrier = total_of([entry.usage for entry in entries]).tokens, prices[-1], entries[-1].id
-    if len(prices) > 1:
+    *carried, carrier = entries
+    tokens, price = carrier.usage.tokens, prices[-1]
+    if carried:
+        tokens = total_of([entry.usage for entry in entries]).tokens
         parts = tuple(map(sum, zip(*(each.parts for each in prices))))
         price = Price(price.source, parts, sum(each.flat for each in prices))
     # CC Switch prices a row of cost 0 by itself, unless the row says that it is a true 0.
     state = "unpriced" if price.source == "unpriced" and any(tokens) and not price.cost else "delivered"
     rows = max(rows, -(-max(tokens) // MOST_TOKENS_IN_A_ROW), min(1, price.flat))
-    plan = Plan._make((carrier, turn, state, carrier, status_code, rows, *tokens, *price.parts, price.flat))
-    return [*(Plan(entry.id, turn, state, carrier) for entry in entries[:-1]), plan]
+    plans = [Plan(entry.id, turn, state, carrier.id) for entry in carried]
+    plans.append(Plan(carrier.id, turn, state, carrier.id, status_code, rows, *tokens, *price.parts, price.flat))
+    return plans
 
 
 @lru_cache(maxsize=4096)
@@ -5142,7 +5147,7 @@ class Planner:
         status_code, why = self.ledger.setting("status_code", 200), self.withholder()
         per_call = self.ledger.setting("rows", "call") == "call"
         for _, together in groupby(self.unplanned(), lambda pair: pair[0].id if per_call else pair[0].growth):
-            going = []
+            going, calls = [], 0
             for entry, elsewhere in together:
                 if reason := elsewhere or why(entry):
                     yield Plan(entry.id, turn, reason, entry.id)
@@ -5151,8 +5156,8 @@ class Planner:
                     yield Plan(entry.id, turn, "delivered", entry.id, status, row_count=int(per_call))
                 else:
                     going.append(entry)
+                    calls += entry.usage.calls
             if going:
-                calls = sum(entry.usage.calls for entry in going)
                 yield from plans_for(going, self.prices(going), calls if per_call else min(1, calls), turn, status_code)
 
     def prices(self, entries: list[Entry]) -> list[Price]:
