@@ -428,9 +428,14 @@ def text_of(cell: object) -> str:
     return text if len(text) <= 1024 else f"{text[:200]}...{digest(text):x}"
 
 
+def placeholders(count: int) -> str:
+    return ", ".join("?" * count)
+
+
+@lru_cache(maxsize=None)
 def values_for(rows: int, columns: int) -> str:
     """Many rows to a statement is a quarter faster. Older SQLite takes 999 values at most."""
-    return "VALUES " + ", ".join([f"({', '.join('?' * columns)})"] * rows)
+    return "VALUES " + ", ".join([f"({placeholders(columns)})"] * rows)
 
 
 def listed(numbers: Iterable[int]) -> str:
@@ -1235,9 +1240,9 @@ class HermesFile(HermesDatabase):
         about, settings = self.cells("sessions", "source", "parent_session_id"), self.cells("sessions", "model_config")
         delegation = f"""substr({settings}, NULLIF(instr({settings}, '"_delegate_from"'), 0), 200)"""
         # By rowid, the prompts are passed in the file's order, which is three times as fast from a disk.
-        rowids = ", ".join(str(rowid) for (rowid,) in self.select("rowid", "sessions", "id", ids))
+        rowids = listed(rowid for (rowid,) in self.select("rowid", "sessions", "id", ids))
         cells = f"id, {checksum}, {about}, {delegation}, {self.counter_cells('sessions')}"
-        found = self.query(f"SELECT {cells} FROM sessions WHERE rowid IN ({rowids})")
+        found = self.query(f"SELECT {cells} FROM sessions WHERE rowid IN {rowids}")
         return {row[0]: HeadRow._make((*row[1:5], row[5:])) for row in found}
 
     def read(self, ids: Sequence[object]) -> list[Session]:
@@ -3978,9 +3983,11 @@ class Recorder:
     def __init__(self, writer: Writer) -> None:
         self.writer, self.ledger = writer, writer.ledger
         self.lenders: dict[tuple[object, ...], list[tuple[Route, Usage]]] = {}
+        self.unlogged: set[str] = set()  # sessions that are known to have no unclaimed record
 
     def keep(self, file: File, records: list[Record]) -> None:
         self.writer.flush()
+        self.unlogged.clear()
         kept = []
         for session, its_records in grouped(records, attrgetter("session")).items():
             for same_log in grouped(its_records, attrgetter("by_plugin")).values():
@@ -4012,8 +4019,16 @@ class Recorder:
                 )
         return single
 
+    def look_ahead(self, sessions: list[str]) -> None:
+        """Most of a history is older than the logs, so one query here spares `unclaimed` one for each session."""
+        sql = "SELECT DISTINCT session FROM records INDEXED BY unclaimed_records WHERE state != 'claimed' AND session"
+        logged = self.ledger.query(f"{sql} IN ({placeholders(len(sessions))})", sessions) if sessions else []
+        self.unlogged = set(sessions).difference(name for (name,) in logged)
+
     def unclaimed(self, session: str) -> tuple[list[Record], frozenset[int]]:
         """A session's calls that no growth has claimed, and the keys of those that are booked by themselves."""
+        if session in self.unlogged:
+            return [], frozenset()
         found = self.ledger.query(
             f"SELECT {RECORD_COLUMNS}, state FROM records INDEXED BY unclaimed_records"
             " WHERE session = ? AND state != 'claimed' AND status IS NULL ORDER BY at",
@@ -4204,7 +4219,7 @@ class Bookkeeper:
     def recall(self, names: list[str]) -> dict[str, list[Known]]:
         found = self.ledger.query(
             "SELECT file, fingerprint, sessions.* FROM sessions LEFT JOIN holdings ON session = id"
-            f" WHERE name IN ({', '.join('?' * len(names))}) ORDER BY id",
+            f" WHERE name IN ({placeholders(len(names))}) ORDER BY id",
             names,
         )
         sessions: dict[int, Known] = {}
@@ -4218,7 +4233,9 @@ class Bookkeeper:
         self, source: HermesFile | ImportedSessions, file: File, sessions: list[Session], stale: bool = False
     ) -> list[int]:
         """Returns the ledger's ids of these sessions."""
-        recalled, present = self.recall([session.id for session in sessions]), []
+        names = [session.id for session in sessions]
+        recalled, present = self.recall(names), []
+        self.recorder.look_ahead(names)
         for session in sessions:
             namesakes, fingerprint = recalled.get(session.id, []), fingerprint_of(session)
             known = next((known for known in namesakes if known.holders.get(file.id) == fingerprint), None)
@@ -4316,7 +4333,8 @@ class Bookkeeper:
         tangled = has_fallen or any(snapshot.file != file.id for snapshot in snapshots)
         witness = Witness(file.id, file.read_at, change.stale, repeats, tangled, self.data_at, booked_alone)
         growths = session_growth(reading, snapshots, witness)
-        records = rezoned(with_replies(records, replies or []), replies or [], growths)
+        if records:
+            records = rezoned(with_replies(records, replies or []), replies or [], growths)
         replied = [record for record in records if record.replied]
         if snapshots and not reading.damaged and overrule(replied, growths, witness):
             unbooked = set(self.recorder.surely_unbooked(session.id, replied))
@@ -4629,10 +4647,10 @@ class Import:
         hosts = grouped(imported, attrgetter("host"))
         new_files = hosts.pop(self.header.host, [])
         for old_files in hosts.values():
-            new_ids, old_ids = (", ".join(str(file.id) for file in files) for files in (new_files, old_files))
+            new_ids, old_ids = listed(file.id for file in new_files), listed(file.id for file in old_files)
             ((count, brought),) = self.ledger.query(
                 "SELECT COUNT(*), TOTAL(EXISTS (SELECT 1 FROM holdings WHERE session = old.session"
-                f" AND file IN ({new_ids}))) FROM holdings AS old WHERE file IN ({old_ids})"
+                f" AND file IN {new_ids})) FROM holdings AS old WHERE file IN {old_ids}"
             )
             if count and brought == count and all(file.made_at <= self.header.made_at for file in old_files):
                 self.relabel(self.header.host, old_files[0].profile.rpartition("/")[0])
@@ -5016,7 +5034,7 @@ def plans_for(entries: list[Entry], prices: list[Price], rows: int, turn: int, s
 @lru_cache(maxsize=4096)
 def dollars(nano: int) -> str:
     """Fixed-point text, as CC Switch stores it."""
-    return f"{nano // DOLLAR}.{nano % DOLLAR:09d}" if nano else "0"
+    return "%d.%09d" % divmod(nano, DOLLAR) if nano else "0"  # noqa: UP031
 
 
 def row_ids(entry: Entry, count: int) -> list[str]:
@@ -5031,19 +5049,26 @@ def row_ids(entry: Entry, count: int) -> list[str]:
     return [f"{stem}{state_text(state)}:{call}" for call, state in enumerate(zip(*columns)) if call]
 
 
-def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> Iterator[Row]:
+def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> list[Row]:
     """Its calls share its tokens, its cost and its span of time evenly."""
     count, first, last = plan.row_count, int(entry.first_at), int(entry.last_at)
-    timing = (entry.latency_ms or 0, entry.first_token_ms) if plan.tokens == entry.usage.tokens else (0, None)
+    latency_ms, first_token_ms = 0, None
+    if entry.latency_ms is not None and plan.tokens == entry.usage.tokens:
+        latency_ms, first_token_ms = entry.latency_ms, entry.first_token_ms
     whole = plan.tokens + plan.costs
     shares = zip(*[share(amount, count) for amount in whole]) if count > 1 else [whole]
-    for later, request_id, amounts in zip(range(count - 1, -1, -1), row_ids(entry, count), shares):
+    rows = []
+    for request_id, amounts in zip(row_ids(entry, count), shares):
+        fresh, output, read, written, fresh_cost, output_cost, read_cost, write_cost, flat_cost = amounts
+        cost, later = fresh_cost + output_cost + read_cost + write_cost + flat_cost, count - 1 - len(rows)
         at = last - (last - first) * later // (count - 1) if later else last
-        cost = sum(amounts[4:])
-        yield Row._make((
-            request_id, model, session, at, plan.status_code, *timing, entry.error, *amounts[:4],
-            *map(dollars, amounts[4:8]), dollars(cost), "1.0" if cost or plan.state == "unpriced" else "0",
+        rows.append(Row(
+            request_id, model, session, at, plan.status_code, latency_ms, first_token_ms, entry.error,
+            fresh, output, read, written,
+            dollars(fresh_cost), dollars(output_cost), dollars(read_cost), dollars(write_cost), dollars(cost),
+            "1.0" if cost or plan.state == "unpriced" else "0",
         ))
+    return rows
 
 
 class Planner:
@@ -5090,7 +5115,7 @@ class Planner:
 
     def release(self, *states: str) -> None:
         """Has these plans made anew. A cleared plan remembers only that CC Switch did not count the calls itself."""
-        marks = ", ".join("?" * len(states))
+        marks = placeholders(len(states))
         self.ledger.query(f"UPDATE plans SET state = 'cleared', row_count = 0 WHERE state IN ({marks})", states)
         self.ledger.query(f"DELETE FROM totals WHERE state IN ({marks})", states)
         self.ledger.remember(planned_through=0)
