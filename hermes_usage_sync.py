@@ -4692,6 +4692,8 @@ ROW_CONSTANTS = {
 }
 LOCK_SECONDS = 0.2  # every commit rewrites much of CC Switch's indexes, so shorter writes add up to far more
 ROWS_PER_READ, ROWS_PER_WRITE = 20_000, 50
+LONG_DELIVERY = 50_000  # entries
+STRIPED_TURNS, STRIPE_TOKENS = 4, 256
 PLANNED_COST = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
 SHOWN = ("delivered", "unpriced")  # the states of the plans that have rows; it reads the same in SQL
 
@@ -4991,7 +4993,7 @@ class Plan(NamedTuple):
     """An entry that is withheld has no rows, nor has one whose usage is in the rows of a later one, its carrier."""
 
     entry: int
-    turn: int  # the sync that made it
+    turn: int  # rows are delivered turn by turn: one for each sync, or several for a long one
     state: str
     carrier: int
     status_code: int = 0
@@ -5029,6 +5031,14 @@ def plans_for(entries: list[Entry], prices: list[Price], rows: int, turn: int, s
     plans = [Plan(entry.id, turn, state, carrier.id) for entry in carried]
     plans.append(Plan(carrier.id, turn, state, carrier.id, status_code, rows, *tokens, *price.parts, price.flat))
     return plans
+
+
+def stripe_of(usage: Usage) -> int:
+    """CC Switch has an index by input tokens, and a commit of rows in order of time rewrites most of its pages.
+
+    So a long delivery goes in several turns, each with the rows of some stripes of that index.
+    """
+    return usage.input_tokens // (usage.calls or 1) // STRIPE_TOKENS
 
 
 @lru_cache(maxsize=4096)
@@ -5168,7 +5178,7 @@ class Planner:
 
         return why
 
-    def new_plans(self, turn: int) -> Iterator[Plan]:
+    def new_plans(self, turn: int, turns: int) -> Iterator[Plan]:
         status_code, why = self.ledger.setting("status_code", 200), self.withholder()
         per_call = self.ledger.setting("rows", "call") == "call"
         for _, together in groupby(self.unplanned(), lambda pair: pair[0].id if per_call else pair[0].growth):
@@ -5183,7 +5193,8 @@ class Planner:
                     going.append(entry)
                     calls += entry.usage.calls
             if going:
-                yield from plans_for(going, self.prices(going), calls if per_call else min(1, calls), turn, status_code)
+                rows, its_turn = calls if per_call else min(1, calls), turn + stripe_of(going[-1].usage) % turns
+                yield from plans_for(going, self.prices(going), rows, its_turn, status_code)
 
     def prices(self, entries: list[Entry]) -> list[Price]:
         return [self.pricer.price(self.routes[e.route], e.usage, e.first_at, bool(e.late_bill)) for e in entries]
@@ -5194,9 +5205,10 @@ class Planner:
         after, last = ledger.setting("planned_through", 0), ledger.last_id("entries")
         if after == last:
             return "0"
-        ledger.insert("plans", self.new_plans(turn))
-        ledger.remember(planned_through=last, turn=turn)
-        new = f"entry > {after} AND turn = {turn}"
+        turns = STRIPED_TURNS if last - after > LONG_DELIVERY else 1
+        ledger.insert("plans", self.new_plans(turn, turns))
+        ledger.remember(planned_through=last, turn=turn + turns - 1)
+        new = f"entry > {after} AND turn >= {turn}"
         self.add_to_totals(new)
         planned_at = dict(ledger.query("SELECT * FROM planned_prices"))
         for (route,) in ledger.query("SELECT DISTINCT route FROM entries WHERE id > ?", [after]):

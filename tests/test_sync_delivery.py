@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from sync_world import ScriptTest, can_alter_columns
+from sync_world import ScriptTest, can_alter_columns, in_ledger
 from world import OURS, Dashboard, noon, used
 
 import hermes_usage_sync
@@ -109,7 +109,17 @@ class Delivery(ScriptTest):
         m.sync_checked()
 
     def test_a_delivery_is_finished_wherever_it_was_cut(self):
-        m, h = self.m, self.m.hermes()
+        self.assert_every_cut_is_finished(self.m)
+
+    def test_a_long_delivery_goes_in_stripes_and_is_finished_wherever_it_was_cut(self):
+        with mock.patch("hermes_usage_sync.LONG_DELIVERY", 7):
+            self.assert_every_cut_is_finished(self.m)
+        self.m.hermes().call("later")
+        self.m.sync_checked()
+        self.assertEqual(in_ledger(self.m, "SELECT turn FROM plans"), [(turn,) for turn in (1, 2, 3, 4, 1, 2, 3, 4, 5)])
+
+    def assert_every_cut_is_finished(self, m):
+        h = m.hermes()
         for number in range(8):
             h.call(f"s{number}", 2, at=noon(50 - number // 4) + number, tokens=(256 * number + 9, 999, 0, 0))
         m.sync_checked()
