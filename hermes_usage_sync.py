@@ -43,7 +43,7 @@ import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from datetime import datetime, timezone
 from functools import cached_property, lru_cache, partial
 from hashlib import blake2b
@@ -206,6 +206,38 @@ def closed_with(opened: ExitStack, resource: Closable) -> Closable:
     """As `opened.enter_context`, which in Python 3.15 imports `inspect`: a sixth of an idle sync."""
     opened.callback(resource.close)
     return resource
+
+
+def side_by_side(steps: Sequence[Callable[[], Item]], at_once: int) -> list[Callable[[], Item]]:
+    """Runs steps that mostly wait. Returns for each a function that gives its result, or raises its error.
+
+    concurrent.futures does the same, but importing it takes about as long as this saves.
+    """
+    import threading
+
+    waiting = iter(range(len(steps)))
+    results: dict[int, Item] = {}
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        for number in waiting:
+            try:
+                results[number] = steps[number]()
+            except Exception as error:
+                errors[number] = error
+
+    def outcome(number: int) -> Item:
+        if number in errors:
+            raise errors[number]
+        return results[number]
+
+    helpers = [threading.Thread(target=copy_context().run, args=[work]) for _ in steps[1:at_once]]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    return [partial(outcome, number) for number in range(len(steps))]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
@@ -462,7 +494,9 @@ class Database:
             location = quote(os.fsencode(location), safe="/:")
         uri = f"file://{'' if location.startswith('/') else '/'}{location}?{parameters}"
         try:
-            self.db = sqlite3.connect(uri, timeout=self.LOCK_WAIT, isolation_level=None, uri=True)
+            self.db = sqlite3.connect(
+                uri, timeout=self.LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True
+            )
         except sqlite3.Error as error:
             raise self.explain(error) from error
 
@@ -1187,6 +1221,10 @@ class HermesFile(HermesDatabase):
             checksum += self.checksum_of_totals()
         return Marks(checksum, *last_rows)
 
+    def look(self) -> tuple[Marks, float]:
+        """Its marks, and when it had them."""
+        return self.marks(), time.time()
+
     def checksum_of_totals(self) -> int:
         """These counters lie behind each session's prompt on disk: slow to reach, so a few at a time."""
         page = f"SELECT rowid, {self.checksum_sql('sessions')} AS part FROM sessions WHERE rowid > ? ORDER BY 1 LIMIT ?"
@@ -1412,7 +1450,9 @@ def place_in(file: IO[bytes], offset: int) -> list[int]:
 
 def new_lines(file: IO[bytes], places: Sequence[Sequence[int]], word: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
     """The whole lines with a word in them that are past a bookmark, each between the text before and after it."""
-    offset = max((place[0] for place in places if place_in(file, place[0]) == list(place)), default=0)
+    size = file.seek(0, os.SEEK_END)
+    possible = sorted((list(place) for place in places if place[0] <= size), reverse=True)
+    offset = next((place[0] for place in possible if place_in(file, place[0]) == place), 0)
     text = bytes_before(file, offset)
     while block := file.read(MIB):
         text = text[-LOOK_BACK:] + block
@@ -2813,16 +2853,13 @@ def run_remote(command: str, cursor: str, seconds: int, opened: ExitStack) -> Ex
 
 def fetch_exports(options: Options, cursors: dict[str, str], opened: ExitStack) -> tuple[list[Export], list[Failure]]:
     """Runs the remotes side by side. A source that fails does not stop the others."""
+
+    def fetch(command: str) -> list[Export]:
+        return [run_remote(command, cursors.get(command, ""), options.remote_timeout, opened)]
+
     fetchers: list[Callable[[], list[Export]]] = [partial(exports_named, name, opened) for name in options.imports]
     if options.remotes:
-        from concurrent.futures import ThreadPoolExecutor
-
-        def fetch(command: str, language: str) -> list[Export]:
-            with speaking(language):
-                return [run_remote(command, cursors.get(command, ""), options.remote_timeout, opened)]
-
-        with ThreadPoolExecutor(16) as pool:
-            fetchers += [pool.submit(fetch, command, LANGUAGE.get()).result for command in options.remotes]
+        fetchers += side_by_side([partial(fetch, command) for command in options.remotes], at_once=16)
     exports, failures = [], []
     for fetcher in fetchers:
         try:
@@ -4160,6 +4197,8 @@ def keep_executions(ledger: Ledger, file: File, executions: list[Execution]) -> 
 
 # --------------------------------------------------------------------------------------------------- The bookkeeper
 
+MANY_COUNTERS = 20_000  # from here on, looking at the files side by side saves more time than threads take
+
 
 class Change(NamedTuple):
     """A session that is not as one file last held it."""
@@ -4444,8 +4483,11 @@ class Collector:
                 self.retire(file)
         for source in sources:  # first, since a session's lines can be in another profile's log
             self.attempt(partial(self.read_logs, source))
-        for source in sources:
-            self.attempt(partial(self.book_file, source, daily))
+        looks: Sequence[Callable[[], tuple[Marks, float]]] = [source.look for source in sources]
+        if len(sources) > 1 and sum(file.counters for file in self.writer.files.values()) > MANY_COUNTERS:
+            looks = side_by_side(looks, at_once=2)
+        for source, look in zip(sources, looks):
+            self.attempt(partial(self.book_file, source, look, daily))
         self.book_shared()
         for profile in profiles:
             if not is_in_wsl(profile.path):
@@ -4484,9 +4526,10 @@ class Collector:
         self.take_records(logs, file)
         self.writer.update(file, bookmark=json.dumps(logs.bookmark))
 
-    def book_file(self, source: HermesFile, daily: bool) -> None:
+    def book_file(self, source: HermesFile, look: Callable[[], tuple[Marks, float]], daily: bool) -> None:
         """Reads only the sessions that have moved, as long as they explain the file's checksum."""
-        marks, started, profile = source.marks(), time.time(), source.profile
+        marks, started = look()
+        profile = source.profile
         file = self.writer.file_at("", source.place, profile.name)
         home = file.home if profile.why == NAMED else text_of(profile.home)
         file = self.writer.update(file, profile=profile.name, gone=False, home=home)
@@ -4496,14 +4539,16 @@ class Collector:
         whole = not file.caught_up or file.legacy or is_due or marks.went_back_from(file.marks)
         if not whole and marks != file.marks:
             self.book_ids(logs, file, list(source.ids_past(file.marks)))
-            if self.keeper.held_by(file)[0] != marks.checksum:  # an auxiliary call, or Hermes wrote meanwhile
+            held, counters = self.keeper.held_by(file)
+            if held != marks.checksum:  # an auxiliary call, or Hermes wrote meanwhile
                 self.book_ids(logs, file, list(source.ids_seen_since(file.read_at)))
-                held = self.keeper.held_by(file)[0]
+                held, counters = self.keeper.held_by(file)
                 whole = held != marks.checksum and held != source.marks().checksum
         if whole:
             self.finish_whole(file, self.book_ids(logs, file, source.all_ids()), started)
+            _, counters = self.keeper.held_by(file)
         if whole or marks != file.marks:
-            self.writer.update(file, read_at=started, counters=self.keeper.held_by(file)[1], **marks._asdict())
+            self.writer.update(file, read_at=started, counters=counters, **marks._asdict())
         self.take_records(logs, file)
         self.writer.update(file, bookmark=json.dumps(logs.bookmark))
         self.read[file.id] = started

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 from datetime import date, datetime
-from typing import Any, Callable, Iterable, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterable, NamedTuple, Sequence
 
 from .store.calendar import FIRST_DAY, LAST_DAY, TIME_DIMENSIONS
 from .sync_script import DOLLAR, EXIT_USAGE, Failure, Options, argument_parser, tr, translatable
+
+if TYPE_CHECKING:
+    import argparse
 
 
 class View(NamedTuple):
@@ -263,6 +265,8 @@ def value_of(name: str, texts: list[str]) -> Any:
 
 def options_and_words(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple[dict[str, Any], list[str]]:
     """The options that were given, and the other words, which may stand anywhere among them."""
+    if not any(argument.startswith("-") for argument in arguments):  # spared loading argparse
+        return {}, list(arguments)
     end = arguments.index("--") if "--" in arguments else len(arguments)
     parsed, words = parser_of(flags).parse_known_args(arguments[:end])
     for word in words:

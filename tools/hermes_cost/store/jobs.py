@@ -79,8 +79,8 @@ def failures_with_calls(store: Store, scope: Scope) -> dict[str, int]:
 
 def run_counts(store: Store, scope: Scope) -> dict[str, RunCount]:
     query = store.ledger.query
-    table, condition = store.table_for(scope, "lead")
-    sql = f"SELECT job, COUNT(DISTINCT lead) FROM {table} WHERE job > '' AND {condition} GROUP BY job"
+    table, condition = store.table_for(scope._replace(scheduled=True), "lead")
+    sql = f"SELECT job, COUNT(DISTINCT lead) FROM {table} WHERE {condition} GROUP BY job"
     runs, failures = Counter(dict(query(sql))), Counter(failures_with_calls(store, scope))
     for job, count, failed in query(
         f"SELECT job, COUNT(*), TOTAL(status = 'failed') FROM {RUNS_WITHOUT_CALLS}"

@@ -146,7 +146,8 @@ class Store:
             "lead": scope.leads,
             "session": scope.sessions,
         }
-        return [f"{column} IN {listed(values)}" for column, values in allowed.items() if values is not None]
+        conditions = [f"{column} IN {listed(values)}" for column, values in allowed.items() if values is not None]
+        return [*conditions, "job > ''"] if scope.scheduled else conditions
 
     def moment_filters(self, scope: Scope, column: str) -> list[str]:
         opens, closes = self.calendar.moments(scope.period) if scope.period else (None, None)
@@ -155,7 +156,8 @@ class Store:
 
     def table_for(self, scope: Scope, *dimensions: str) -> tuple[str, str]:
         """The smallest table that can tell these dimensions apart within the scope, and the condition to put on it."""
-        by_session = scope.jobs is not None or not {"job", "lead", "session"}.isdisjoint(dimensions)
+        picks_jobs = scope.jobs is not None or scope.scheduled
+        by_session = picks_jobs or not {"job", "lead", "session"}.isdisjoint(dimensions)
         by_task = scope.auxiliary or not {"task", "route"}.isdisjoint(dimensions)
         by_moment = not self.days_are_summed or "hour" in dimensions or (scope.start, scope.end) != (None, None)
         if by_moment or (by_session and by_task) or scope.picks_sessions or self.as_route:

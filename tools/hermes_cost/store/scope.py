@@ -18,6 +18,7 @@ class Scope(NamedTuple):
     providers: frozenset[str] | None = None  # or hosts
     sources: frozenset[str] | None = None
     jobs: frozenset[str] | None = None
+    scheduled: bool = False  # only the runs of cron jobs
     auxiliary: bool = False  # only calls that have a task
     leads: frozenset[int] | None = None
     sessions: frozenset[int] | None = None

@@ -5,6 +5,7 @@ All of it is derived. New entries are added as they come; other prices or anothe
     cost_entries    each entry's cost
     cost_days       their sums by day, route, file, source and label
     cost_sessions   their sums by session as well, where the first of like routes stands for them all
+    cost_moments    the entries that cost something, in order of time, for any span of hours
     cost_routes     a fingerprint of each route's prices
 
 lineage.py, executions.py and gaps.py each keep one more table.
@@ -12,7 +13,7 @@ lineage.py, executions.py and gaps.py each keep one more table.
 
 from __future__ import annotations
 
-from typing import Mapping
+from typing import Iterable, Mapping
 
 from ..sync_script import Ledger, Pricer, Route, Usage, __version__, digest
 from . import executions, lineage
@@ -21,7 +22,7 @@ from .routes import first_alike
 from .scope import listed
 from .spending import FAILED, UNPRICED, label_of
 
-FORMAT = 4  # raise it when the tables change
+FORMAT = 5  # raise it when the tables change
 ENTRIES_AT_ONCE = 20_000
 SCHEMA = (
     "CREATE TABLE cost_entries (entry INTEGER PRIMARY KEY, label TEXT, cost_nano INTEGER, list_nano INTEGER)",
@@ -42,8 +43,9 @@ SUMMED_BY = {
     "cost_days": ("day", "route", "file", "source", "label"),
     "cost_sessions": ("job", "started_at", "lead", "session", "day", "file", "route", "source", "label"),
 }
+MOMENTS = ("first_at", "id", "source", "job", "file", "route", "cost_nano")  # the first two are its key
 # SQLite uses only that part of a key whose types match those of the values that it is compared with.
-TYPES = {"started_at": "REAL", "day": "TEXT", "source": "TEXT", "label": "TEXT", "job": "TEXT"}
+TYPES = {"first_at": "REAL", "started_at": "REAL", "day": "TEXT", "source": "TEXT", "label": "TEXT", "job": "TEXT"}
 NO_LONGER_IDLE = f"UPDATE cost_links SET idle = 0 WHERE idle AND session IN (SELECT lead FROM {ENTRIES} WHERE id > ?)"
 
 
@@ -51,6 +53,10 @@ def teach_calendar(ledger: Ledger, calendar: Calendar) -> None:
     """Makes the days and hours of ENTRIES those of this calendar."""
     ledger.db.create_function("day_of", 1, calendar.day_of)
     ledger.db.create_function("hour_of", 1, calendar.hour_of)
+
+
+def typed(columns: Iterable[str]) -> str:
+    return ", ".join(f"{name} {TYPES.get(name, 'INTEGER')}" for name in columns)
 
 
 class Summary:
@@ -78,6 +84,8 @@ class Summary:
             ledger.query(NO_LONGER_IDLE, [known_entry])
             for table in SUMMED_BY:
                 self.add_to(table, known_entry, last_entry)
+            paid = f"SELECT {', '.join(MOMENTS)} FROM {ENTRIES} WHERE id > ? AND cost_nano > 0"
+            ledger.query(f"INSERT INTO cost_moments {paid}", [known_entry])
         last_execution = executions.last_execution(ledger)
         ledger.remember(cost_version=version, cost_zone=zone, cost_entry=last_entry, cost_execution=last_execution)
 
@@ -90,13 +98,14 @@ class Summary:
 
     def empty_sums(self) -> None:
         for table, key in SUMMED_BY.items():
-            columns = ", ".join(f"{name} {TYPES.get(name, 'INTEGER')}" for name in (*key, *AMOUNTS))
-            self.ledger.query(f"DROP TABLE IF EXISTS {table}")
-            self.ledger.query(
-                f"CREATE TABLE {table} ({columns}, latencies TEXT, PRIMARY KEY ({', '.join(key)})) WITHOUT ROWID"
-            )
+            self.create(table, f"{typed((*key, *AMOUNTS))}, latencies TEXT", key)
+        self.create("cost_moments", typed(MOMENTS), MOMENTS[:2])
         self.ledger.query("DROP TABLE IF EXISTS cost_gaps")
         self.ledger.remember(cost_plan=0, cost_plans_checksum=0)
+
+    def create(self, table: str, columns: str, key: Iterable[str]) -> None:
+        self.ledger.query(f"DROP TABLE IF EXISTS {table}")
+        self.ledger.query(f"CREATE TABLE {table} ({columns}, PRIMARY KEY ({', '.join(key)})) WITHOUT ROWID")
 
     def follow_prices(self, known_entry: int) -> bool:
         """Prices the known entries again whose route has other prices now, and says whether there is such a route."""

@@ -9,6 +9,7 @@ from .jobs import place_filters
 from .reader import Store, all_of
 from .scope import Scope
 from .spending import UNPRICED
+from .summary import ENTRIES
 
 HOUR = 3600
 STREAKS = """
@@ -44,7 +45,8 @@ def failure_streaks(store: Store, scope: Scope, failed_after: float) -> list[Str
 def earlier_hours(store: Store, scope: Scope, count: int, *columns: str) -> dict[tuple[Any, ...], dict[int, int]]:
     """For each value of the columns, the cost of each hour with any, by how many hours ago it ended: 1 to `count`."""
     now = store.calendar.now
-    table, condition = store.table_for(scope._replace(period=None, start=now - (count + 1) * HOUR, end=now - HOUR))
+    table = ENTRIES if scope.picks_sessions else "cost_moments"
+    condition = store.entry_condition(scope._replace(period=None, start=now - (count + 1) * HOUR, end=now - HOUR))
     sql = f"""
         SELECT CAST((? - first_at) / {HOUR} AS INTEGER) AS ago, SUM(cost_nano), {", ".join(columns)} FROM {table}
         WHERE {condition} AND cost_nano > 0 GROUP BY ago, {", ".join(columns)}"""

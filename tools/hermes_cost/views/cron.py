@@ -50,7 +50,7 @@ def last_run_facts(question: Question, job: str) -> dict[str, Any]:
 def job_lines(question: Question, detailed: int | None) -> list[Line]:
     """The dearest first. The first `detailed` lines, or all, also tell of the last run."""
     store, scope = question.store, question.scope
-    spendings, names = store.spending_by(scope, "job"), given_names(store, scope.files)
+    spendings, names = store.spending_by(scope._replace(scheduled=True), "job"), given_names(store, scope.files)
     lines = []
     for job, (runs, failures) in run_counts(store, scope).items():
         name, spending = names.get(job, job), spendings.get(job, Spending())
