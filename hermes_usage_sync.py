@@ -4737,6 +4737,7 @@ ROW_CONSTANTS = {
 }
 LOCK_SECONDS = 0.2  # every commit rewrites much of CC Switch's indexes, so shorter writes add up to far more
 ROWS_PER_READ, ROWS_PER_WRITE = 20_000, 50
+MOST_VALUES_HELD = 200_000  # in memory for one transaction, however fast the machine is
 LONG_DELIVERY = 50_000  # entries
 STRIPED_TURNS, STRIPE_TOKENS = 4, 256
 PLANNED_COST = "input_nano + output_nano + cache_read_nano + cache_write_nano + flat_nano"
@@ -4906,9 +4907,9 @@ class Dashboard(Database):
     def scan(self, cells: str, take: Callable[[Iterator[Any]], Item]) -> tuple[Item, dict[DayKey, Usage]]:
         """Gives our rows to `take`, again if a rollup came between. Returns its result and the rolled-up days."""
         while True:
-            days = self.days()
+            version, days = self.value("PRAGMA data_version"), self.days()
             taken = take(self.pages(cells))
-            if self.days() == days:
+            if self.value("PRAGMA data_version") == version or self.days() == days:
                 return taken, days
 
     def usage(self) -> Usage:
@@ -4982,7 +4983,8 @@ class Dashboard(Database):
             held, changed = time.monotonic() - locked, changed + count
             free_until = locked + held + pause_after(held)
             # A slow disk makes every commit slow, however small: that must not shrink the batches to nothing.
-            size = max(2, min(4 * size, int(size * LOCK_SECONDS / max(0.001, min(held, 2 * worked)))))
+            fitting = int(size * LOCK_SECONDS / max(0.001, min(held, 2 * worked)))
+            size = max(2, min(fitting, 4 * size, MOST_VALUES_HELD // max(1, len(batch[0]))))
             if progress:
                 progress.advance(count)
         return changed
@@ -5073,9 +5075,8 @@ def plans_for(entries: list[Entry], prices: list[Price], rows: int, turn: int, s
     # CC Switch prices a row of cost 0 by itself, unless the row says that it is a true 0.
     state = "unpriced" if price.source == "unpriced" and any(tokens) and not price.cost else "delivered"
     rows = max(rows, -(-max(tokens) // MOST_TOKENS_IN_A_ROW), min(1, price.flat))
-    plans = [Plan(entry.id, turn, state, carrier.id) for entry in carried]
-    plans.append(Plan(carrier.id, turn, state, carrier.id, status_code, rows, *tokens, *price.parts, price.flat))
-    return plans
+    plan = Plan._make((carrier.id, turn, state, carrier.id, status_code, rows, *tokens, *price.parts, price.flat))
+    return [Plan(entry.id, turn, state, carrier.id) for entry in carried] + [plan]
 
 
 def stripe_of(usage: Usage) -> int:
@@ -5112,7 +5113,7 @@ def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> list[Row]:
         latency_ms, first_token_ms = entry.latency_ms, entry.first_token_ms
     whole = plan.tokens + plan.costs
     shares = zip(*[share(amount, count) for amount in whole]) if count > 1 else [whole]
-    rows = []
+    rows: list[Row] = []
     for request_id, amounts in zip(row_ids(entry, count), shares):
         fresh, output, read, written, fresh_cost, output_cost, read_cost, write_cost, flat_cost = amounts
         cost, later = fresh_cost + output_cost + read_cost + write_cost + flat_cost, count - 1 - len(rows)
