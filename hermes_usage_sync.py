@@ -215,12 +215,11 @@ def side_by_side(steps: Sequence[Callable[[], Item]], at_once: int) -> list[Call
     """
     import threading
 
-    waiting = iter(range(len(steps)))
     results: dict[int, Item] = {}
     errors: dict[int, Exception] = {}
 
-    def work() -> None:
-        for number in waiting:
+    def work(first: int) -> None:
+        for number in range(first, len(steps), at_once):
             try:
                 results[number] = steps[number]()
             except Exception as error:
@@ -231,10 +230,11 @@ def side_by_side(steps: Sequence[Callable[[], Item]], at_once: int) -> list[Call
             raise errors[number]
         return results[number]
 
-    helpers = [threading.Thread(target=copy_context().run, args=[work]) for _ in steps[1:at_once]]
+    others = range(1, min(at_once, len(steps)))
+    helpers = [threading.Thread(target=copy_context().run, args=(work, first)) for first in others]
     for helper in helpers:
         helper.start()
-    work()
+    work(0)
     for helper in helpers:
         helper.join()
     return [partial(outcome, number) for number in range(len(steps))]
@@ -6653,8 +6653,8 @@ def failure_of(error: BaseException) -> Failure:
     if isinstance(error, MemoryError):
         return Failure(EXIT_WRITE, tr("Out of memory. Nothing is lost: run it again with 256 MiB or more free."))
     return Failure(EXIT_ATTENTION, tr(
-        "Unexpected {kind}: {reason}. If the ledger was edited, move it away and run `hermes-usage-sync --adopt`; "
-        "otherwise please report this.", kind=type(error).__name__, reason=error,
+        "Unexpected {kind}: {reason}. If the ledger was edited, move it away and run `{sync} --adopt`; otherwise "
+        "please report this.", kind=type(error).__name__, reason=error, sync=command_for("hermes-usage-sync"),
     ))
 
 

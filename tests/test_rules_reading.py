@@ -24,6 +24,18 @@ class Reading(unittest.TestCase):
         }.items():
             self.assertEqual(sync.origin_of(url), origin, url)
 
+    def test_two_spellings_of_an_endpoint_have_one_path(self):
+        for url, path in {
+            "https://api.example": "",
+            "https://api.example/v1//": "",
+            " HTTPS://api.example/API/v1?key=a/b ": "/api",
+            "https://api.example?next=/v2": "",
+            "https://api.example/api#/v2": "/api",
+            "https://api.example/v1/chat": "/v1/chat",
+            "https://api.example/nov1": "/nov1",
+        }.items():
+            self.assertEqual(sync.path_of(url), path, url)
+
     def test_counts_and_costs(self):
         for cells, usage in {
             (1, 2, 3, 4, 5, 1, 0.25, 0): Usage(1, 2, 3, 4, 5, 1, DOLLAR // 4),

@@ -144,6 +144,20 @@ class Delivery(ScriptTest):
         self.assertEqual(self.assert_reconciled()["ccSwitch"]["input_tokens"], 41_000_000)
         self.assertEqual(m.json_checked("--purge")["purged"], 41_000)
 
+    def test_a_rollup_while_the_dashboard_is_read_makes_no_difference(self):
+        m, pages, rollups = self.m, hermes_usage_sync.Dashboard.pages, []
+        m.hermes().call("old", 5, at=noon(45))
+        m.sync_checked()
+
+        def pages_after_a_rollup(dashboard, cells):
+            if not rollups:
+                rollups.append(m.dashboard.rollup())
+            return pages(dashboard, cells)
+
+        with mock.patch("hermes_usage_sync.Dashboard.pages", pages_after_a_rollup):
+            self.assertEqual(self.assert_reconciled()["ccSwitch"]["rows"], 5)
+        self.assertEqual(len(rollups), 1)
+
     def test_lost_rows_and_rollups_are_refilled(self):
         m = self.m
         h = used(m)

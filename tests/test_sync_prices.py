@@ -3,7 +3,7 @@
 import time
 from decimal import Decimal
 
-from sync_world import ScriptTest
+from sync_world import ScriptTest, sources_by_session
 from world import DEEPSEEK, LIVE, MILLION, OPENAI, PLAN, SNAPSHOT, UNKNOWN, noon, price, utc
 
 WHEN = utc("2026-11-18T12:00")
@@ -185,3 +185,13 @@ class Sources(ScriptTest):
         self.m.dashboard.sql("INSERT INTO model_pricing VALUES ('Qwen9-Coder', 'Qwen', '2', '2', '0', '0')")
         self.m.hermes().call("a", model="QWEN9-coder", tokens=TENTH, **UNKNOWN)
         self.assert_prices({"a": ("table", 0.2)})
+
+    def test_a_row_of_the_table_with_an_impossible_rate_is_passed_over(self):
+        for model, rate in {"exact": "0.29", "negative": "-1", "absurd": "100001", "endless": "1e999"}.items():
+            self.m.dashboard.sql("INSERT INTO model_pricing VALUES (?1, ?1, '0.29', '1', ?2, '0')", model, rate)
+            self.m.hermes().call(model, model=model, tokens=TENTH, **UNKNOWN)
+        self.m.run_checked()
+        unpriced = dict.fromkeys(("negative", "absurd", "endless"), "unpriced")
+        self.assertEqual(sources_by_session(self.m), {"exact": "table", **unpriced})
+        rows = self.m.dashboard.sql("SELECT total_cost_usd FROM proxy_request_logs WHERE session_id = 'exact'")
+        self.assertEqual(rows, [("0.029000000",)])

@@ -5,6 +5,7 @@ import sqlite3
 import time
 import unittest
 from contextlib import closing
+from unittest import mock
 
 from sync_world import ScriptTest, can_alter_columns, in_ledger, stored_by
 from world import COUNTERS, ROUTE, SECRET, noon, used
@@ -58,6 +59,21 @@ class Reading(ScriptTest):
         m.hermes("zoo").call("b", 2)
         result = m.run_checked(code=11)
         assert "broken" in result.stdout + result.stderr
+        m.assert_agrees()
+
+    def test_a_fleets_files_are_looked_at_side_by_side_with_the_same_results(self):
+        m = self.m
+        profiles = [m.hermes(name) for name in ("default", "broken", "p1", "p2", "p3")]
+        with mock.patch("hermes_usage_sync.MANY_COUNTERS", 0):
+            for task in ("", "vision", "vision"):
+                for number, h in enumerate(profiles):
+                    h.call(f"s{number}", number + 1, task=task)
+                m.sync_checked()
+            profiles.pop(1).path.write_bytes(b"garbage " * 1000)
+            for h in profiles:
+                h.call("later", 2)
+            said = m.run_checked(code=11, HERMES_USAGE_SYNC_LANG="zh").stderr
+        self.assertRegex(said, r"(?s)无法读取.*broken")
         m.assert_agrees()
 
     def test_garbage_cells_are_named_and_left_out(self):

@@ -1,5 +1,6 @@
 """Hermes on other machines, through --remote. The remote is another Python on this one, with another home."""
 
+import re
 import shutil
 import sys
 import time
@@ -19,6 +20,13 @@ done = subprocess.run(python, env={env!a}, cwd={home!a}, stdout=subprocess.PIPE)
 open({answer!a}, "wb").write(done.stdout)
 sys.stdout.buffer.write(done.stdout[: {length}])
 sys.exit(done.returncode)
+"""
+MEET = """
+import os, sys, time
+open(os.path.join({folder!a}, sys.argv[1]), "w").close()
+while len(os.listdir({folder!a})) < 3:
+    time.sleep(0.01)
+sys.exit(int(sys.argv[1]))
 """
 
 
@@ -53,6 +61,15 @@ class Remotes(ScriptTest):
         hung = m.json_checked("--remote", f'{PYTHON} -c "import time; time.sleep(99)"', "--remote-timeout", 1, code=10)
         self.assertIn("no answer in 1 s", hung["error"])
         m.sync_checked("--remote", "no-such-program", "--remote", '"unclosed', code=10)
+
+    def test_remotes_run_side_by_side_and_fail_in_the_users_language(self):
+        m, meeting = self.m, self.m.home / "meeting"
+        meeting.mkdir()
+        (m.home / "meet.py").write_text(MEET.format(folder=str(meeting)))
+        m.hermes().call("here")
+        remotes = [f'--remote={PYTHON} "{(m.home / "meet.py").as_posix()}" {code}' for code in (71, 72, 73)]
+        said = m.run_checked(*remotes, "--remote-timeout", 20, code=10, HERMES_USAGE_SYNC_LANG="zh").stderr
+        self.assertEqual(re.findall(r"退出码为(7\d)", "".join(said.split())), ["71", "72", "73"])
 
     def test_a_failed_remotes_message_has_what_it_printed(self):
         as_wsl_does = "import sys; sys.stdout.buffer.write('There is no distribution'.encode('utf-16-le')); sys.exit(1)"
