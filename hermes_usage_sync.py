@@ -145,7 +145,7 @@ class Usage(NamedTuple):
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     def plus(self, other: Usage) -> Usage:
-        return other if self is NOTHING else Usage._make(map(add, self, other))
+        return Usage._make(map(add, self, other))
 
     def minus(self, other: Usage) -> Usage:
         return Usage._make(map(sub, self, other))
@@ -1410,7 +1410,8 @@ class Record(NamedTuple):
         return 1, self.prompt_tokens, self.output_tokens, self.cache_read_tokens
 
     def is_possible(self) -> bool:
-        counted_something, usage = self.status is not None or self.prompt_tokens + self.output_tokens > 0, self.usage
+        usage = self.usage
+        counted_something = self.status is not None or self.prompt_tokens + self.output_tokens > 0
         return counted_something and min(usage) >= 0 and max(usage) < 10**9 and bool(time_of(self.at))
 
 
@@ -3302,7 +3303,7 @@ def as_logged(usage: Usage) -> tuple[int, ...]:
     return usage.calls, usage.prompt_tokens, usage.output_tokens, usage.cache_read_tokens
 
 
-def spare(usage: Usage, records: Sequence[Record]) -> tuple[int, ...]:
+def left_over(usage: Usage, records: Sequence[Record]) -> tuple[int, ...]:
     """The calls and tokens that are left of some usage when these records are taken from it."""
     return tuple(map(sub, as_logged(usage), sums_of(records)))
 
@@ -3311,7 +3312,7 @@ def choose_records(usage: Usage, records: list[Record]) -> list[Record]:
     """The records that add up to some usage exactly, or none. Those that are likelier to be its calls come first."""
     if not 0 < usage.calls <= len(records):
         return []
-    surplus = tuple(-amount for amount in spare(usage, records))
+    surplus = tuple(-amount for amount in left_over(usage, records))
     too_many = len(records) - usage.calls
     trials = max(1, MOST_TRIALS // max(1, too_many))
     runs = (records[start : start + too_many] for start in range(usage.calls, -1, -1))  # another route's turn
@@ -3324,7 +3325,7 @@ def choose_records(usage: Usage, records: list[Record]) -> list[Record]:
 
 def some_records(usage: Usage, records: list[Record]) -> list[Record]:
     """All of these records if they leave room for the calls that have none, and otherwise none."""
-    calls, prompt, output, cache_read = spare(usage, records)
+    calls, prompt, output, cache_read = left_over(usage, records)
     return records if calls > 0 and output >= 0 and prompt >= cache_read >= 0 else []
 
 
@@ -3409,7 +3410,7 @@ def decided_by_records(
     counter_of = {record: counter_for(record, reading, witness) for record in records if record not in claimed}
     for kind, hidden in grouped(filter(counter_of.get, counter_of), lambda record: kind_of(record.model)).items():
         wrong = [growth for growth in turns if growth not in exact and kind_of(growth.counter.route.model) == kind]
-        if len(wrong) == 1 and not any(spare(wrong[0].usage, hidden)):  # only its start is wrong: a clock stepped back
+        if len(wrong) == 1 and not any(left_over(wrong[0].usage, hidden)):  # only its start is off: a clock went back
             growths = [g._replace(after=hidden[0].at - 0.001) if g in wrong else g for g in growths]
         elif overrule(hidden, wrong, witness):
             growths = [growth for growth in growths if growth not in wrong]
@@ -3477,8 +3478,6 @@ def place_calls(growths: list[Growth], windows: list[Window], replies: list[floa
     by_certainty = sorted(range(len(growths)), key=lambda i: (growths[i].loose, windows[i].end - windows[i].start))
     for index in by_certainty if replies else ():
         growth, (start, end) = growths[index], windows[index]
-        if growth.counter.route.task and start == end:
-            continue
         if growth.counter.route.task:
             moments = replies[bisect_left(replies, start - 60) : bisect_right(replies, end + 60)]
         else:
@@ -4086,7 +4085,7 @@ class Recorder:
             return records
         # If records that came late, and have replies, make up those calls, the other records are not theirs.
         late = [r for r in self.unclaimed(name)[0] if r.replied and began <= r.at <= until + REPLY_SLACK]
-        if max(spare(Usage(*unrecorded), late)) > 0:
+        if max(left_over(Usage(*unrecorded), late)) > 0:
             return []
         keys = {record.key for record in late}
         return [record for record in records if record.key not in keys]
@@ -5105,7 +5104,7 @@ def row_ids(entry: Entry, count: int) -> list[str]:
     return [f"{stem}{state_text(state)}:{call}" for call, state in enumerate(zip(*columns)) if call]
 
 
-def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> list[Row]:
+def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> Iterator[Row]:
     """Its calls share its tokens, its cost and its span of time evenly."""
     count, first, last = plan.row_count, int(entry.first_at), int(entry.last_at)
     latency_ms, first_token_ms = 0, None
@@ -5113,18 +5112,16 @@ def rows_of(plan: Plan, entry: Entry, model: str, session: str) -> list[Row]:
         latency_ms, first_token_ms = entry.latency_ms, entry.first_token_ms
     whole = plan.tokens + plan.costs
     shares = zip(*[share(amount, count) for amount in whole]) if count > 1 else [whole]
-    rows: list[Row] = []
-    for request_id, amounts in zip(row_ids(entry, count), shares):
+    for later, request_id, amounts in zip(range(count - 1, -1, -1), row_ids(entry, count), shares):
         fresh, output, read, written, fresh_cost, output_cost, read_cost, write_cost, flat_cost = amounts
-        cost, later = fresh_cost + output_cost + read_cost + write_cost + flat_cost, count - 1 - len(rows)
+        cost = fresh_cost + output_cost + read_cost + write_cost + flat_cost
         at = last - (last - first) * later // (count - 1) if later else last
-        rows.append(Row(
+        yield Row(
             request_id, model, session, at, plan.status_code, latency_ms, first_token_ms, entry.error,
             fresh, output, read, written,
             dollars(fresh_cost), dollars(output_cost), dollars(read_cost), dollars(write_cost), dollars(cost),
             "1.0" if cost or plan.state == "unpriced" else "0",
-        ))
-    return rows
+        )
 
 
 class Planner:
@@ -5239,7 +5236,8 @@ class Planner:
                     going.append(entry)
                     calls += entry.usage.calls
             if going:
-                rows, its_turn = calls if per_call else min(1, calls), turn + stripe_of(going[-1].usage) % turns
+                rows = calls if per_call else min(1, calls)
+                its_turn = turn + stripe_of(going[-1].usage) % turns
                 yield from plans_for(going, self.prices(going), rows, its_turn, status_code)
 
     def prices(self, entries: list[Entry]) -> list[Price]:

@@ -9,8 +9,6 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NamedTuple as NamedTuple
-
     from hermes_usage_sync import *  # noqa: F403
     from hermes_usage_sync import __version__ as __version__
 else:

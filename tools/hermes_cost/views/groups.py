@@ -27,6 +27,7 @@ from ..render.report import (
     summed,
 )
 from ..store.calendar import TIME_DIMENSIONS
+from ..store.reader import Group
 from ..store.spending import UNPRICED, Spending, added
 from ..sync_script import tr, translatable
 from .question import Question
@@ -122,12 +123,12 @@ def by_time(question: Question, dimension: str) -> Report:
     return report
 
 
-def combination_lines(question: Question, total: Spending) -> Iterator[Line]:
+def combination_lines(question: Question, groups: Iterable[Group], total: Spending) -> Iterator[Line]:
     from ..store.jobs import given_names
 
     store, dimensions = question.store, question.request.by
     jobs = given_names(store, question.scope.files) if "job" in dimensions else {}
-    for values, spending in store.groups(question.scope, dimensions, latencies=question.request.as_data):
+    for values, spending in groups:
         facts: dict[str, Any] = {dimension: value or None for dimension, value in zip(dimensions, values)}
         if "job" in facts:
             facts["job_name"] = jobs.get(facts["job"], facts["job"])
@@ -151,18 +152,19 @@ def breakdown(question: Question) -> Report:
     """There can be a line for every call, so only those that are shown are kept."""
     request, dimensions = question.request, question.request.by
     total = question.store.total(question.scope, latencies=request.as_data)
-    lines, most = combination_lines(question, total), request.most_lines(USUAL_COMBINATIONS)
+    groups = question.store.groups(question.scope, dimensions, latencies=request.as_data)
+    most = request.most_lines(USUAL_COMBINATIONS)
     if request.as_data:
         shown = []
     elif set(dimensions).isdisjoint(TIME_DIMENSIONS):
-        dearest = list(islice(lines, most))
+        dearest = list(combination_lines(question, islice(groups, most), total))
         shown = dearest + rest_of(total, dearest)
     else:
-        latest = list(deque(lines, most))
+        latest = list(combination_lines(question, deque(groups, most), total))
         shown = rest_of(total, latest) + latest
     columns = (*map(dimension_column, dimensions[1:]), *calls_and_failures(total), TOKENS._replace(spare=3), COST)
     table = Table(HEADINGS[dimensions[0]], shown, columns, Line("total", total), name_room=24)
-    return group_report(question, table, lines if request.as_data else shown)
+    return group_report(question, table, combination_lines(question, groups, total) if request.as_data else shown)
 
 
 def daily(question: Question) -> Report:
