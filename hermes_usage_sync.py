@@ -1630,12 +1630,12 @@ def in_true_time(
         usual = usual if its_shift is None else its_shift
         latest = burst[-1].at - usual
     shift = next((known for known in (shift, *told) if known is not None), None)
+    first_shift = WIDEST_ZONES if shift is None else shift  # the nearest in time to the log's first line
     moved = []
     for burst, its_shift in zip(bursts, told):
         shift = shift if its_shift is None else its_shift
         for record in burst:
-            began = record.log_began - (WIDEST_ZONES if shift is None else shift)
-            moved.append(record._replace(at=record.at - (shift or 0), log_began=began))
+            moved.append(record._replace(at=record.at - (shift or 0), log_began=record.log_began - first_shift))
     return moved, shift
 
 
@@ -5495,17 +5495,21 @@ class Delivered(NamedTuple):
 
 
 def rows_of_records(entries: list[Entry], rows: list[DeliveredRecord]) -> dict[int, DeliveredRecord]:
-    """The row that shows each recorded entry, if any. Where Hermes has lost a call, its log's zone can be in doubt."""
+    """The row that shows each recorded entry, if any. Where Hermes has lost a call, its log's zone can be in doubt.
+
+    A row goes first to an entry of its own counter, or an uncounted call could take that of a like one beside it.
+    """
     left = grouped(rows, attrgetter("prompt_tokens", "output_tokens"))
     found: dict[int, DeliveredRecord] = {}
     recorded = [entry for entry in entries if entry.latency_ms is not None or entry.status is not None]
-    for tolerance in (0, 1):
+    for tolerance, any_counter in ((0, False), (0, True), (1, False), (1, True)):
         for entry in [entry for entry in recorded if entry.id not in found]:
             alike = left.get((entry.usage.prompt_tokens, entry.usage.output_tokens), [])
             widest = WIDEST_ZONES if tolerance and not entry.counter else tolerance
             for row in alike:
                 gap = abs(row.at - int(entry.first_at))
-                if gap <= widest and (gap + tolerance) % QUARTER_HOUR <= 2 * tolerance:
+                is_in_time = gap <= widest and (gap + tolerance) % QUARTER_HOUR <= 2 * tolerance
+                if is_in_time and (any_counter or row.counter == entry.counter):
                     found[entry.id] = row
                     alike.remove(row)
                     break

@@ -66,6 +66,12 @@ class Lives(unittest.TestCase):
     def test_the_dashboard_shows_the_true_calls_after_every_sync(self):
         self.assert_all_go_right(range(50))
 
+    def test_an_uncounted_call_beside_a_like_one_outlives_a_lost_ledger(self):
+        self.assert_all_go_right((1592, 1829, 2112))
+
+    def test_a_change_of_zone_does_not_move_the_logs_beginning(self):
+        self.assert_all_go_right([1000])
+
     def test_what_cannot_be_decided_is_never_counted_twice(self):
         self.assert_all_go_right(range(10), careless=True)
 

@@ -66,6 +66,26 @@ class Cut(TableTest):
             self.assertGreaterEqual(min(min(entry.usage) for entry in early + late), 0)
 
 
+class RowsOfRecords(TableTest):
+    def test_a_row_goes_first_to_an_entry_of_its_own_counter(self):
+        (call,) = entries((1, 0, 0))
+        uncounted, counted = call._replace(latency_ms=900, counter=0), call._replace(id=2, latency_ms=900, counter=7)
+
+        def entries_with_rows(some, *counters):
+            tokens = call.usage.prompt_tokens, call.usage.output_tokens
+            rows = [sync.DeliveredRecord(rowid, int(T), *tokens, counter) for rowid, counter in enumerate(counters)]
+            return {entry: row.counter for entry, row in sync.rows_of_records(some, rows).items()}
+
+        self.assert_cases(
+            entries_with_rows,
+            ("only the counted call went out", [uncounted, counted], 7, {2: 7}),
+            ("only the uncounted one did", [counted, uncounted], 0, {1: 0}),
+            ("both did", [uncounted, counted], 7, 0, {1: 0, 2: 7}),
+            ("Hermes has counted it since", [counted], 0, {2: 0}),
+            ("Hermes has lost it since", [uncounted], 7, {1: 7}),
+        )
+
+
 def delivered(counter=None, session=(None, sync.NOTHING), strays=(), shown=(), horizon=None):
     """`session` is the time of its newest row without a record, and the sums of its rows that name no counter."""
     counters, (newest, usage) = {KEY: counter} if counter else {}, session
