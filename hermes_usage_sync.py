@@ -2820,21 +2820,28 @@ def last_words(file: IO[bytes]) -> str:
     return " ".join(said.decode("utf-16-le" if b"\0" in said else "utf-8", "replace").split())[-400:]
 
 
+def script_for_remotes() -> bytes:
+    """This file without the sections that book and deliver: a remote gets and compiles it anew on every run."""
+    with open(__file__, "rb") as script:
+        return re.sub(rb"(?s)\n# =+ Book: rules.*\n# =+ Modes", b"", script.read())
+
+
 def run_remote(command: str, cursor: str, seconds: int, opened: ExitStack) -> Export:
-    """Feeds this file to a Python somewhere else, and returns the export that it prints."""
+    """Feeds the script to a Python somewhere else, and returns the export that it prints."""
     import shlex
     import subprocess
     import tempfile
 
     line = f"{command} - --export -" + (f" --cursor {cursor}" if cursor else "")
     # Files, not pipes: a grandchild that outlives the time limit would keep a pipe open.
-    out, err = (closed_with(opened, tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+    script, out, err = (closed_with(opened, tempfile.TemporaryFile()) for _ in range(3))  # noqa: SIM115
     try:
-        with open(__file__, "rb") as script:
-            code = subprocess.run(
-                line if sys.platform == "win32" else shlex.split(line), stdin=script, stdout=out, stderr=err,
-                timeout=seconds, check=False, creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            ).returncode
+        script.write(script_for_remotes())
+        script.seek(0)
+        code = subprocess.run(
+            line if sys.platform == "win32" else shlex.split(line), stdin=script, stdout=out, stderr=err,
+            timeout=seconds, check=False, creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        ).returncode
         out.seek(0)
         start = out.read(MIB).find(f'{{"format": "{EXPORT_FORMAT}"'.encode())  # a login script may print first
         if start >= 0 and code in (0, EXIT_BAD_HERMES):
@@ -5032,6 +5039,10 @@ class Dashboard(Database):
         return dry_run or bool(self.write(card if present else f"DELETE {ours}", [()]))
 
 
+class QuickLook(Dashboard):
+    LOCK_WAIT = 0.3  # the ledger's copy of the price table serves while CC Switch is busy
+
+
 # ------------------------------------------------------------------------------------------------------------ Plans
 
 
@@ -5928,10 +5939,6 @@ def schedule_health() -> Health:
     if minutes and len(recent) == 3 and all(text.startswith("exit=") for text in recent):
         problems.append(tr("The scheduled runs keep failing: {line} (from {log})", line=recent[-1], log=log))
     return Health(problems, [], f"{clock(runs[-1][0])} {runs[-1][1]}" if runs else "", bool(minutes and last))
-
-
-class QuickLook(Dashboard):
-    LOCK_WAIT = 0.3  # the ledger's copy of the price table serves while CC Switch is busy
 
 
 class Accounts:

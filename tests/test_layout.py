@@ -19,6 +19,16 @@ def nodes_of(path, *kinds):
     return [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, kinds)]
 
 
+def definitions_in(source):
+    """The top-level statement that makes each name."""
+    definitions = {}
+    for node in ast.parse(source).body:
+        targets = getattr(node, "targets", [getattr(node, "target", None)])
+        names = [getattr(name, "id", None) for target in targets if target for name in ast.walk(target)]
+        definitions.update(dict.fromkeys(filter(None, [getattr(node, "name", None), *names]), node))
+    return definitions
+
+
 def taken_from_the_script(path):
     """By `from SCRIPT import NAME`, or as an attribute of the script under any name that the file gives it."""
     names, aliases = set(), set()
@@ -46,6 +56,20 @@ class Layout(unittest.TestCase):
             local |= {getattr(inner, "arg", getattr(inner, "name", "")) for inner in ast.walk(node)}
             here = sum(banner < node.lineno for banner in banners)
             self.assertEqual({n.id for n in names if n.id not in local and section_of.get(n.id, 0) > here}, set())
+
+    def test_what_a_remote_is_sent_has_all_that_an_export_can_reach(self):
+        whole, sent = definitions_in(SCRIPT.read_bytes()), definitions_in(hermes_usage_sync.script_for_remotes())
+        reached = ["main", "export"]
+        for name in reached:
+            nodes = list(ast.walk(whole[name]))
+            names = [node for node in nodes if isinstance(node, ast.Name)]
+            used = {node.id for node in names}
+            local = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+            local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+            reached += (used & set(whole)) - local - {"MODES", "sync", *reached}  # those two lead to the other modes
+        self.assertIn("Exporter", reached)
+        self.assertEqual(set(reached) - set(sent), set())
+        self.assertNotIn("Ledger", sent)
 
     def test_tools_takes_exactly_the_names_that_the_script_offers(self):
         taken = set().union(*map(taken_from_the_script, TOOLS))
