@@ -674,14 +674,17 @@ def cc_switch_setting(path: str, key: str) -> str:
     return "" if "\0" in value else str(value)
 
 
+def is_named_profile(home: str) -> bool:
+    return os.path.basename(os.path.dirname(home)).lower() == "profiles"
+
+
 def profile_at(path: str, why: str) -> Profile:
     if not is_in_wsl(path):
         path = full_path(path)
         if os.path.isdir(path):
             path = os.path.join(path, "state.db")
     home = os.path.dirname(path)
-    is_named = os.path.basename(os.path.dirname(home)).lower() == "profiles"
-    return Profile(text_of(os.path.basename(home)) if is_named else "default", home, path, why)
+    return Profile(text_of(os.path.basename(home)) if is_named_profile(home) else "default", home, path, why)
 
 
 def hermes_roots() -> list[tuple[str, str]]:
@@ -701,8 +704,8 @@ def root_above(home: str) -> str:
     """A named profile's home leads to the folder that has them all."""
     if is_in_wsl(home):
         return home
-    parent = os.path.dirname(full_path(home))
-    return os.path.dirname(parent) if os.path.basename(parent).lower() == "profiles" else full_path(home)
+    home = full_path(home)
+    return os.path.dirname(os.path.dirname(home)) if is_named_profile(home) else home
 
 
 def profiles_under(root: str, why: str) -> list[Profile]:
@@ -4026,11 +4029,9 @@ class Recorder:
     def __init__(self, writer: Writer) -> None:
         self.writer, self.ledger = writer, writer.ledger
         self.lenders: dict[tuple[object, ...], list[tuple[Route, Usage]]] = {}
-        self.unlogged: set[str] = set()  # sessions that are known to have no unclaimed record
 
     def keep(self, file: File, records: list[Record]) -> None:
         self.writer.flush()
-        self.unlogged.clear()
         kept = []
         for session, its_records in grouped(records, attrgetter("session")).items():
             for same_log in grouped(its_records, attrgetter("by_plugin")).values():
@@ -4062,16 +4063,8 @@ class Recorder:
                 )
         return single
 
-    def look_ahead(self, sessions: list[str]) -> None:
-        """Most of a history is older than the logs, so one query here spares `unclaimed` one for each session."""
-        sql = "SELECT DISTINCT session FROM records INDEXED BY unclaimed_records WHERE state != 'claimed' AND session"
-        logged = self.ledger.query(f"{sql} IN ({placeholders(len(sessions))})", sessions) if sessions else []
-        self.unlogged = set(sessions).difference(name for (name,) in logged)
-
     def unclaimed(self, session: str) -> tuple[list[Record], frozenset[int]]:
         """A session's calls that no growth has claimed, and the keys of those that are booked by themselves."""
-        if session in self.unlogged:
-            return [], frozenset()
         found = self.ledger.query(
             f"SELECT {RECORD_COLUMNS}, state FROM records INDEXED BY unclaimed_records"
             " WHERE session = ? AND state != 'claimed' AND status IS NULL ORDER BY at",
@@ -4278,9 +4271,7 @@ class Bookkeeper:
         self, source: HermesFile | ImportedSessions, file: File, sessions: list[Session], stale: bool = False
     ) -> list[int]:
         """Returns the ledger's ids of these sessions."""
-        names = [session.id for session in sessions]
-        recalled, present = self.recall(names), []
-        self.recorder.look_ahead(names)
+        recalled, present = self.recall([session.id for session in sessions]), []
         for session in sessions:
             namesakes, fingerprint = recalled.get(session.id, []), fingerprint_of(session)
             known = next((known for known in namesakes if known.holders.get(file.id) == fingerprint), None)
@@ -5236,7 +5227,7 @@ class Planner:
         status_code, why = self.ledger.setting("status_code", 200), self.withholder()
         per_call = self.ledger.setting("rows", "call") == "call"
         for _, together in groupby(self.unplanned(), lambda pair: pair[0].id if per_call else pair[0].growth):
-            going, calls = [], 0
+            going = []
             for entry, elsewhere in together:
                 if reason := elsewhere or why(entry):
                     yield Plan(entry.id, turn, reason, entry.id)
@@ -5245,8 +5236,8 @@ class Planner:
                     yield Plan(entry.id, turn, "delivered", entry.id, status, row_count=int(per_call))
                 else:
                     going.append(entry)
-                    calls += entry.usage.calls
             if going:
+                calls = sum(entry.usage.calls for entry in going)
                 rows = calls if per_call else min(1, calls)
                 its_turn = turn + stripe_of(going[-1].usage) % turns
                 yield from plans_for(going, self.prices(going), rows, its_turn, status_code)

@@ -29,6 +29,15 @@ def definitions_in(source):
     return definitions
 
 
+def outer_names_in(node):
+    """The names that a statement uses and does not make itself."""
+    nodes = list(ast.walk(node))
+    names = [inner for inner in nodes if isinstance(inner, ast.Name)]
+    local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    local |= {inner.arg for inner in nodes if isinstance(inner, ast.arg)}
+    return {name.id for name in names} - local
+
+
 def taken_from_the_script(path):
     """By `from SCRIPT import NAME`, or as an attribute of the script under any name that the file gives it."""
     names, aliases = set(), set()
@@ -45,28 +54,22 @@ class Layout(unittest.TestCase):
         source = SCRIPT.read_text("utf-8")
         banners = [number for number, line in enumerate(source.splitlines(), 1) if line.startswith("# ====")]
         self.assertGreater(len(banners), 6)
-        section_of, body = {}, ast.parse(source).body
-        for node in body:
-            targets = [name for target in getattr(node, "targets", ()) for name in ast.walk(target)]
-            for name in [getattr(node, "name", None), *(getattr(target, "id", None) for target in targets)]:
-                section_of[name] = sum(banner < node.lineno for banner in banners)
-        for node in body:
-            names = [name for name in ast.walk(node) if isinstance(name, ast.Name)]
-            local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-            local |= {getattr(inner, "arg", getattr(inner, "name", "")) for inner in ast.walk(node)}
-            here = sum(banner < node.lineno for banner in banners)
-            self.assertEqual({n.id for n in names if n.id not in local and section_of.get(n.id, 0) > here}, set())
+        definitions = definitions_in(source)
+
+        def section_of(node):
+            return sum(banner < node.lineno for banner in banners)
+
+        for node in ast.parse(source).body:
+            inner_definitions = {getattr(inner, "name", "") for inner in ast.walk(node)}
+            used = (outer_names_in(node) - inner_definitions) & set(definitions)
+            self.assertEqual({name for name in used if section_of(definitions[name]) > section_of(node)}, set())
 
     def test_what_a_remote_is_sent_has_all_that_an_export_can_reach(self):
         whole, sent = definitions_in(SCRIPT.read_bytes()), definitions_in(hermes_usage_sync.script_for_remotes())
         reached = ["main", "export"]
         for name in reached:
-            nodes = list(ast.walk(whole[name]))
-            names = [node for node in nodes if isinstance(node, ast.Name)]
-            used = {node.id for node in names}
-            local = {node.id for node in names if isinstance(node.ctx, ast.Store)}
-            local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-            reached += (used & set(whole)) - local - {"MODES", "sync", *reached}  # those two lead to the other modes
+            used = outer_names_in(whole[name]) & set(whole)
+            reached += used - {"MODES", "sync", *reached}  # those two lead to the other modes
         self.assertIn("Exporter", reached)
         self.assertEqual(set(reached) - set(sent), set())
         self.assertNotIn("Ledger", sent)
